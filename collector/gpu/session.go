@@ -1,0 +1,234 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	minBackoff = time.Second
+	maxBackoff = 30 * time.Second
+	// rediscoverEvery bounds the age of the list of GPUs.
+	rediscoverEvery = time.Minute
+)
+
+// A session lasts from a successful discovery until the Source is closed.
+type session struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	calls  sync.WaitGroup // Everything that may be inside the Source.
+
+	// These are guarded by Sampler.mu.
+	slots              []*slot
+	expected, withheld []string
+	// blind is true if the last read reached no GPU and left no call stuck.
+	// Only then is the driver opened anew: that can fail or hang on a machine
+	// with a broken GPU, which must not cost the sight of the others.
+	blind bool
+	// worked is true once any GPU has answered.
+	worked bool
+}
+
+// An opening is an attempt to open the driver.
+type opening struct {
+	started time.Time
+	done    chan struct{}
+}
+
+func newOpening() *opening { return &opening{started: time.Now(), done: make(chan struct{})} }
+
+// backoff yields waits that double from minBackoff to maxBackoff.
+type backoff struct{ last time.Duration }
+
+func (b *backoff) next() time.Duration {
+	b.last = min(max(2*b.last, minBackoff), maxBackoff)
+	return b.last
+}
+
+// sleep waits for d, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration) { await(ctx.Done(), time.Now().Add(d)) }
+
+// run opens and closes the driver until ctx ends. It is the only caller of
+// Discover and Close, so at most one of those is ever stuck.
+func (s *Sampler) run(ctx context.Context) {
+	defer close(s.stopped)
+	var retry backoff
+	for ctx.Err() == nil {
+		session := s.open(ctx)
+		if session != nil {
+			s.serve(session, &retry)
+			s.end(session)
+		}
+		s.closeErr = guarded(s.source.Close)
+		if session == nil {
+			sleep(ctx, retry.next())
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settle(&DriverError{ReasonOther, "the sampler is closed"})
+}
+
+// open discovers the GPUs, and returns nil if that failed.
+func (s *Sampler) open(ctx context.Context) *session {
+	s.mu.Lock()
+	if s.opening == nil {
+		s.opening = newOpening()
+	}
+	s.mu.Unlock()
+
+	inventory, err := s.discover(ctx)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		driverErr := &DriverError{ReasonOther, err.Error()}
+		errors.As(err, &driverErr)
+		if ctx.Err() == nil && (s.driverErr == nil || *s.driverErr != *driverErr) {
+			s.log.Warn("cannot use the driver; will keep trying", "reason", driverErr.Reason, "err", err)
+		}
+		s.driver = Driver{Source: inventory.Driver.Source}
+		s.settle(driverErr)
+		return nil
+	}
+	if s.driver != inventory.Driver {
+		s.log.Info("found the driver", "source", inventory.Driver.Source, "version", inventory.Driver.Version, "gpus", len(inventory.Devices))
+	}
+	s.driver = inventory.Driver
+	s.session = &session{}
+	s.session.ctx, s.session.cancel = context.WithCancel(ctx)
+	s.session.update(inventory)
+	s.settle(nil)
+	return s.session
+}
+
+// settle ends the current opening with its result. The caller holds s.mu.
+func (s *Sampler) settle(err *DriverError) {
+	s.driverErr, s.last = err, nil
+	if s.opening != nil {
+		close(s.opening.done)
+		s.opening = nil
+	}
+}
+
+func (s *Sampler) discover(ctx context.Context) (inventory Inventory, err error) {
+	err = guarded(func() (err error) {
+		inventory, err = s.source.Discover(ctx)
+		return err
+	})
+	screenDriver.apply(&inventory.Driver)
+	return inventory, err
+}
+
+// serve returns when the session should end.
+func (s *Sampler) serve(session *session, retry *backoff) {
+	if events, ok := s.source.(EventSource); ok {
+		session.calls.Go(func() { s.watch(session.ctx, events) })
+	}
+	// The first read names the GPUs and subscribes to their events, so it cannot wait for a scrape.
+	s.Snapshot()
+
+	rediscover := time.NewTicker(rediscoverEvery)
+	defer rediscover.Stop()
+	var reopen <-chan time.Time
+	for due := false; ; {
+		s.mu.Lock()
+		blind := session.blind
+		if session.worked {
+			*retry, session.worked = backoff{}, false
+		}
+		s.mu.Unlock()
+		switch {
+		case !blind:
+			reopen, due = nil, false
+		case due:
+			return
+		case reopen == nil:
+			reopen = time.After(retry.next())
+		}
+
+		select {
+		case <-session.ctx.Done():
+			return
+		case <-s.wake:
+		case <-reopen:
+			due = true
+		case <-rediscover.C:
+			// A failure is passed over: if the driver is really gone, the reads will show it.
+			if inventory, err := s.discover(session.ctx); err == nil {
+				s.mu.Lock()
+				session.update(inventory)
+				s.mu.Unlock()
+			}
+		}
+	}
+}
+
+// end waits, for ever if need be, until no call of the session is inside the Source.
+func (s *Sampler) end(session *session) {
+	s.mu.Lock()
+	s.session, s.opening = nil, newOpening()
+	s.mu.Unlock()
+	session.cancel()
+	session.calls.Wait()
+}
+
+// update takes in a discovery. A GPU that is still there keeps its slot, and with it any stuck call.
+func (n *session) update(inventory Inventory) {
+	slots := make([]*slot, 0, len(inventory.Devices))
+	old := slices.Clone(n.slots)
+	for _, device := range inventory.Devices {
+		screenDevice.apply(&device)
+		i := slices.IndexFunc(old, func(s *slot) bool {
+			if device.UUID != "" {
+				return s.device.UUID == device.UUID && s.device.PCIBusID == device.PCIBusID
+			}
+			return s.device.Index == device.Index
+		})
+		if i < 0 {
+			slots = append(slots, &slot{device: device})
+			continue
+		}
+		old[i].device.Index = device.Index
+		slots = append(slots, old[i])
+		old = slices.Delete(old, i, i+1)
+	}
+	n.slots = slots
+	n.expected = slices.Sorted(slices.Values(inventory.Expected))
+	n.withheld = slices.Clone(inventory.Withheld)
+}
+
+// watch keeps an EventSource running until ctx ends.
+func (s *Sampler) watch(ctx context.Context, events EventSource) {
+	var retry backoff
+	for {
+		err := guarded(func() error { return events.WatchEvents(ctx, s.record) })
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if retry.last == 0 {
+			s.log.Warn("cannot watch for Xid events; will keep trying", "err", err)
+		}
+		sleep(ctx, retry.next())
+	}
+}
+
+func (s *Sampler) record(e Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.roster.count(e)
+}
+
+// guarded turns a panic in f into an error. Some of NVML's Go wrappers panic on odd answers.
+func guarded(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,130 @@
+package gpu
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Snapshotter returns the state of a machine's GPUs. [Sampler] is one.
+type Snapshotter interface {
+	Snapshot() *Snapshot
+}
+
+// Snapshot is the result of one read of all GPUs. It is shared, so nothing in it may be changed.
+type Snapshot struct {
+	// Time is when the read ended.
+	Time   time.Time
+	Driver Driver
+	// DriverError says why the driver cannot be used, and is nil when it can.
+	DriverError *DriverError
+	// Paused is true while the Sampler has let go of the driver.
+	Paused bool
+	// GPUs is ordered by index, with those that have none last.
+	GPUs []GPU
+	// Withheld is as in [Inventory].
+	Withheld []string
+}
+
+// Driver describes where readings come from.
+type Driver struct {
+	// Source is the kind of Source: "nvml", "smi" or "sim".
+	Source      string
+	Version     string
+	CUDAVersion string
+	// Saved is true if the readings are those of one moment in the past.
+	Saved bool
+}
+
+// Device is a GPU's identity. Text that is not known is "".
+type Device struct {
+	// UUID identifies the GPU. In a Snapshot, a GPU whose UUID could never be
+	// read has "pci:<address>", or failing that "index:<index>".
+	UUID string
+	// Index is the driver's number for the GPU, and may change with each driver load.
+	Index Optional[int]
+	// Minor is the N of /dev/nvidiaN.
+	Minor Optional[int]
+	// PCIBusID is in the form of [ParsePCIBusID].
+	PCIBusID     string
+	NUMANode     Optional[int]
+	Model        string
+	Architecture string
+	Serial       string
+	VBIOSVersion string
+}
+
+// GPU is one GPU in a Snapshot.
+type GPU struct {
+	Device
+	Status Status
+	// StatusDetail is a sentence on why the GPU is not up.
+	StatusDetail string
+	// StatusSince is when the Status began.
+	StatusSince time.Time
+	// Readings is empty unless the GPU is up.
+	Readings Readings
+	// Xids counts the Xid events seen, by rising code.
+	Xids []XidCount
+	// ReadDuration is how long the read took, or has taken so far.
+	ReadDuration time.Duration
+	ReadErrors   ReadErrors
+}
+
+// Up reports whether the GPU answered.
+func (g *GPU) Up() bool { return g.Status == StatusUp }
+
+// Status says whether a GPU answered, and if not, why.
+type Status string
+
+// The statuses of a GPU.
+const (
+	StatusUp Status = "up"
+	// StatusLost means that the driver says the GPU has left the bus.
+	StatusLost Status = "lost"
+	// StatusHung means that a read has not returned in time.
+	StatusHung Status = "hung"
+	// StatusFailed means that the driver answers for this GPU only with errors.
+	StatusFailed Status = "failed"
+	// StatusMissing means that the GPU should be there, but the driver does not list it.
+	StatusMissing Status = "missing"
+	// StatusNoPermission means that this process may not open the GPU.
+	StatusNoPermission Status = "no_permission"
+	// StatusNoDriver means that nothing is known, because the driver cannot be used.
+	StatusNoDriver Status = "no_driver"
+	// StatusPaused means that nothing is known, because the Sampler is paused.
+	StatusPaused Status = "paused"
+)
+
+// ReadErrors counts a GPU's trouble since the Sampler started.
+type ReadErrors struct {
+	// Down counts reads that gave nothing.
+	Down uint64
+	// Calls sums [Readings.FailedCalls].
+	Calls uint64
+	// Implausible counts the values that were dropped as impossible.
+	Implausible uint64
+}
+
+// Find returns the GPU that id names, or nil. An id is an index, a UUID or a PCI address.
+func (s *Snapshot) Find(id string) *GPU {
+	var found *GPU
+	for i := range s.GPUs {
+		// A missing GPU keeps its index, which the driver may have given to another.
+		if g := &s.GPUs[i]; g.Is(id) && (found == nil || found.Status == StatusMissing) {
+			found = g
+		}
+	}
+	return found
+}
+
+// Is reports whether id is the device's index, UUID or PCI address.
+func (d *Device) Is(id string) bool {
+	if index, err := strconv.Atoi(id); err == nil {
+		return d.Index == Some(index)
+	}
+	if address, ok := ParsePCIBusID(id); ok {
+		return d.PCIBusID == address
+	}
+	return id != "" && strings.EqualFold(d.UUID, id)
+}
