@@ -1,0 +1,163 @@
+//go:build linux && cgo
+
+package nvidia
+
+import (
+	"cmp"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// noInstance is the instance id of what belongs to no MIG slice.
+const noInstance = math.MaxUint32
+
+// utilizationWindow is how old a process's sample may be. The driver takes one
+// about each second, and none of a process that is idle.
+const utilizationWindow = 3 * time.Second
+
+const computeList = "nvmlDeviceGetComputeRunningProcesses"
+
+type processList struct {
+	*step
+	entries []nvml.ProcessInfo
+}
+
+type processPlan struct {
+	compute processList
+	others  [2]processList // Graphics and MPS.
+	// unexplained is the memory in use that no compute process holds.
+	unexplained float64
+	utilization *step
+	samples     []nvml.ProcessUtilizationSample
+	names       map[int]string // By PID, for the processes of the last read.
+}
+
+func (d *device) planProcesses() {
+	h, p := d.handle, &processPlan{}
+	d.processes = p
+	p.compute.step = listStep(live, computeList, h.GetComputeRunningProcesses, &p.compute.entries)
+	p.others[0].step = listStep(seldom, "nvmlDeviceGetGraphicsRunningProcesses", h.GetGraphicsRunningProcesses, &p.others[0].entries)
+	p.others[1].step = listStep(seldom, "nvmlDeviceGetMPSComputeRunningProcesses", h.GetMPSComputeRunningProcesses, &p.others[1].entries)
+	p.utilization = listStep(live, "nvmlDeviceGetProcessUtilization", func() ([]nvml.ProcessUtilizationSample, nvml.Return) {
+		samples, ret := h.GetProcessUtilization(uint64(d.now.Add(-utilizationWindow).UnixMicro()))
+		if ret == nvml.ERROR_NOT_FOUND {
+			return nil, nvml.SUCCESS
+		}
+		return samples, ret
+	}, &p.samples)
+}
+
+// listStep is store for a call whose wrapper may panic, which must not leave the old list standing.
+func listStep[T any](every time.Duration, symbol string, f func() ([]T, nvml.Return), into *[]T) *step {
+	return store(every, symbol, func() ([]T, nvml.Return) {
+		*into = nil
+		return f()
+	}, into)
+}
+
+func (d *device) readProcesses() {
+	p := d.processes
+	d.r.Processes = gpu.Optional[[]gpu.Process]{}
+	entries, ok := d.listProcesses()
+	if !ok {
+		return
+	}
+	processes := make([]gpu.Process, 0, len(entries))
+	names := make(map[int]string, len(entries))
+	for _, e := range entries {
+		process := gpu.Process{PID: int(e.Pid)}
+		if e.GpuInstanceId != noInstance && d.r.MIGEnabled.Or(false) {
+			process.GPUInstance = gpu.Some(int(e.GpuInstanceId))
+		}
+		if e.UsedGpuMemory != math.MaxUint64 {
+			process.MemoryBytes = gpu.Some(float64(e.UsedGpuMemory))
+		}
+		var known bool
+		if process.Name, known = p.names[process.PID]; !known {
+			// Unlike cmdline, comm cannot block on a process that is stuck in the driver.
+			process.Name = attribute(filepath.Join(d.driver.procfs, strconv.Itoa(process.PID)), "comm")
+		}
+		names[process.PID] = process.Name
+		processes = append(processes, process)
+	}
+	p.names = names
+
+	// A process that both computes and draws is in two lists, with the same memory in each.
+	order := func(a, b gpu.Process) int {
+		return cmp.Or(cmp.Compare(a.PID, b.PID), cmp.Compare(a.GPUInstance.Or(-1), b.GPUInstance.Or(-1)))
+	}
+	slices.SortStableFunc(processes, order)
+	processes = slices.CompactFunc(processes, func(a, b gpu.Process) bool { return order(a, b) == 0 })
+	if d.driver.processUtilization && len(processes) > 0 && d.do(p.utilization) == nvml.SUCCESS {
+		addUtilization(processes, p.samples)
+	}
+	d.r.Processes = gpu.Some(processes)
+}
+
+// listProcesses joins the driver's three lists. It fails rather than give a part of them.
+func (d *device) listProcesses() (entries []nvml.ProcessInfo, ok bool) {
+	p := d.processes
+	ret := d.do(p.compute.step)
+	if refused(ret) && len(d.mig.devices) > 0 {
+		return d.listSliceProcesses()
+	}
+	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED && ret != nvml.ERROR_FUNCTION_NOT_FOUND {
+		return nil, false
+	}
+	entries, ok = slices.Clip(p.compute.entries), ret == nvml.SUCCESS
+
+	// The other lists are nearly always empty, and a newcomer to them shows in the memory that it takes.
+	unexplained := d.r.Memory.UsedBytes.Or(math.NaN())
+	for _, e := range entries {
+		unexplained -= float64(e.UsedGpuMemory)
+	}
+	moved := unexplained != p.unexplained
+	p.unexplained = unexplained
+	for i := range p.others {
+		list := &p.others[i]
+		if moved || len(list.entries) > 0 {
+			list.hurry()
+		}
+		ret := d.do(list.step)
+		if ret != nvml.SUCCESS && !refused(ret) {
+			list.next = d.now
+			return nil, false
+		}
+		entries, ok = append(entries, list.entries...), ok || ret == nvml.SUCCESS
+	}
+	return entries, ok
+}
+
+// listSliceProcesses asks each MIG device, which unlike their parent takes no privilege.
+func (d *device) listSliceProcesses() (entries []nvml.ProcessInfo, ok bool) {
+	for _, m := range d.mig.devices {
+		list, ret := get(d, computeList, m.handle.GetComputeRunningProcesses)
+		if ret != nvml.SUCCESS {
+			return nil, false
+		}
+		for _, e := range list {
+			e.GpuInstanceId = uint32(m.gpuInstance)
+			entries = append(entries, e)
+		}
+	}
+	return entries, true
+}
+
+func addUtilization(processes []gpu.Process, samples []nvml.ProcessUtilizationSample) {
+	newest := make(map[int]nvml.ProcessUtilizationSample, len(samples))
+	for _, s := range samples {
+		if s.TimeStamp >= newest[int(s.Pid)].TimeStamp {
+			newest[int(s.Pid)] = s
+		}
+	}
+	for i := range processes {
+		processes[i].UtilizationRatio = number(newest[processes[i].PID].SmUtil, nvml.SUCCESS, percent)
+	}
+}

@@ -1,0 +1,61 @@
+//go:build linux && cgo
+
+package nvidia
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// A meaning is what one of NVML's return codes tells an operator. The codes
+// are never printed themselves: go-nvml does that by calling into the library.
+type meaning struct {
+	text string
+	// reason is set if the code is about the driver rather than one GPU.
+	reason gpu.DriverReason
+}
+
+var meanings = map[nvml.Return]meaning{
+	nvml.ERROR_UNINITIALIZED:           {"NVML is no longer initialised", gpu.ReasonOther},
+	nvml.ERROR_DRIVER_NOT_LOADED:       {"the nvidia kernel module is not loaded; run modprobe nvidia", gpu.ReasonDriverNotLoaded},
+	nvml.ERROR_LIBRARY_NOT_FOUND:       {"a library that NVML needs is missing; install the NVIDIA driver", gpu.ReasonLibraryNotFound},
+	nvml.ERROR_LIB_RM_VERSION_MISMATCH: {"the library and the kernel module differ in version; reload the module or reboot", gpu.ReasonVersionMismatch},
+	nvml.ERROR_NO_PERMISSION:           {"permission denied; give this process access to /dev/nvidia*", gpu.ReasonNoPermission},
+	nvml.ERROR_OPERATING_SYSTEM:        {"the operating system blocks access; give this process access to /dev/nvidia*", gpu.ReasonNoPermission},
+	nvml.ERROR_TIMEOUT:                 {text: "the driver timed out"},
+	nvml.ERROR_INSUFFICIENT_POWER:      {text: "a power cable is not attached"},
+	nvml.ERROR_IRQ_ISSUE:               {text: "the kernel found an interrupt problem"},
+	nvml.ERROR_RESET_REQUIRED:          {text: "the GPU needs a reset"},
+	nvml.ERROR_FUNCTION_NOT_FOUND:      {text: "the library lacks this function"},
+	nvml.ERROR_UNKNOWN:                 {text: "unknown error"},
+}
+
+// failure turns the failure of a call into the error that a Sampler expects.
+func failure(doing string, ret nvml.Return) error {
+	if ret == nvml.ERROR_GPU_IS_LOST {
+		return gpu.ErrLost
+	}
+	m, known := meanings[ret]
+	if !known {
+		m.text = fmt.Sprintf("NVML error %d", int(ret))
+	}
+	message := doing + ": " + m.text
+	if m.reason != "" {
+		return &gpu.DriverError{Reason: m.reason, Message: message}
+	}
+	return errors.New(message)
+}
+
+// refused reports whether a call is not to be had, rather than broken.
+func refused(ret nvml.Return) bool {
+	switch ret {
+	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_NO_PERMISSION, nvml.ERROR_INVALID_ARGUMENT,
+		nvml.ERROR_ARGUMENT_VERSION_MISMATCH, nvml.ERROR_DEPRECATED, nvml.ERROR_VGPU_ECC_NOT_SUPPORTED:
+		return true
+	}
+	return false
+}
