@@ -1,0 +1,83 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// GPU describes one simulated GPU.
+type GPU struct {
+	// Model is one of H100, H200, B200, A100, L40S, T4 and RTX5070Ti.
+	Model string
+	// MIG cuts the GPU into seven slices.
+	MIG  bool
+	Load Load
+	// PowerLimitWatts, if not 0, replaces the model's own limit.
+	PowerLimitWatts float64
+}
+
+// Load is the kind of work that a GPU is given.
+type Load string
+
+// The kinds of load.
+const (
+	// Mixed changes between the other three every ten minutes.
+	Mixed Load = ""
+	Idle  Load = "idle"
+	// Busy is one long training job, which all busy GPUs share.
+	Busy Load = "busy"
+	// Bursty is a server that holds its memory, and works in spells of seconds.
+	Bursty Load = "bursty"
+)
+
+// ParseGPUs reads a list such as "H100:4,A100+mig:2,T4+idle". Each item is a
+// model, then any of +mig, +idle, +busy and +bursty, then a count if it is not 1.
+func ParseGPUs(list string) (gpus []GPU, err error) {
+	for item := range strings.SplitSeq(list, ",") {
+		kind, number, counted := strings.Cut(strings.TrimSpace(item), ":")
+		count := 1
+		if counted {
+			if count, err = strconv.Atoi(strings.TrimSpace(number)); err != nil || count < 1 || count > maxGPUs {
+				return nil, fmt.Errorf("%q: the count must be from 1 to %d", item, maxGPUs)
+			}
+		}
+		words := strings.Split(kind, "+")
+		g := GPU{Model: strings.TrimSpace(words[0])}
+		for _, word := range words[1:] {
+			if word = strings.ToLower(strings.TrimSpace(word)); word == "mig" {
+				g.MIG = true
+			} else {
+				g.Load = Load(word)
+			}
+		}
+		if _, err := g.model(); err != nil {
+			return nil, err
+		}
+		gpus = append(gpus, slices.Repeat([]GPU{g}, count)...)
+	}
+	return gpus, nil
+}
+
+// model checks the description, and returns its model.
+func (g GPU) model() (*model, error) {
+	i := slices.IndexFunc(models, func(m model) bool { return strings.EqualFold(m.key, g.Model) })
+	if i < 0 {
+		var keys []string
+		for _, m := range models {
+			keys = append(keys, m.key)
+		}
+		return nil, fmt.Errorf("cannot simulate a %q; the models are %s", g.Model, strings.Join(keys, ", "))
+	}
+	switch m := &models[i]; {
+	case g.MIG && m.slice.profile == "":
+		return nil, fmt.Errorf("the %s has no MIG", m.key)
+	case !slices.Contains([]Load{Mixed, Idle, Busy, Bursty}, g.Load):
+		return nil, fmt.Errorf("%q is not mig, idle, busy or bursty", g.Load)
+	case g.PowerLimitWatts != 0 && !(g.PowerLimitWatts >= m.minWatts && g.PowerLimitWatts <= m.maxWatts):
+		return nil, fmt.Errorf("the power limit of the %s is from %g to %g W, not %g", m.key, m.minWatts, m.maxWatts, g.PowerLimitWatts)
+	default:
+		return m, nil
+	}
+}

@@ -1,0 +1,65 @@
+package smi
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// noHandle matches the three ways in which drivers name a GPU that they cannot open:
+// "GPU 0000:3B:00.0: ", "GPU0000:3B:00.0: " and "GPU1: 0000:3B:00.0: ".
+var noHandle = regexp.MustCompile(`(?mi)^\s*Unable to determine the device handle for GPU ?(?:(\d{1,3}): )?(?:([0-9a-f]+:[0-9a-f]+:[0-9a-f]+\.[0-7]): )?(.*)$`)
+
+// unreachable returns the GPUs that nvidia-smi complained about instead of reporting.
+func unreachable(text string) (entries []entry) {
+	text, _, _ = strings.Cut(text, "<process_name>") // A name may hold any lines.
+	if !strings.Contains(text, "Unable to determine") {
+		return nil
+	}
+	for _, match := range noHandle.FindAllStringSubmatch(text, maxGPUs) {
+		e := entry{err: fmt.Errorf("nvidia-smi cannot open the GPU: %.100q", strings.TrimSpace(match[3]))}
+		if strings.Contains(match[3], "GPU is lost") {
+			e.err = gpu.ErrLost
+		}
+		if index, err := strconv.Atoi(match[1]); err == nil {
+			e.device.Index = gpu.Some(index)
+		}
+		if e.device.PCIBusID, _ = gpu.ParsePCIBusID(match[2]); e.device.PCIBusID != "" || e.device.Index.Present() {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// complaints are what nvidia-smi prints in place of a whole report.
+var complaints = []struct {
+	words string
+	err   gpu.DriverError
+}{
+	{"version mismatch", gpu.DriverError{Reason: gpu.ReasonVersionMismatch, Message: "the library and the kernel module differ in version; reload the module or reboot"}},
+	{"communicate with the NVIDIA driver", gpu.DriverError{Reason: gpu.ReasonDriverNotLoaded, Message: "the driver is not loaded"}},
+	{"Driver Not Loaded", gpu.DriverError{Reason: gpu.ReasonDriverNotLoaded, Message: "the driver is not loaded"}},
+	{"find libnvidia-ml", gpu.DriverError{Reason: gpu.ReasonLibraryNotFound, Message: "nvidia-smi cannot find NVML; install the NVIDIA driver"}},
+	{"NVML: Insufficient Permissions", gpu.DriverError{Reason: gpu.ReasonNoPermission, Message: "nvidia-smi may not open the GPUs"}},
+	{"blocked by the operating system", gpu.DriverError{Reason: gpu.ReasonNoPermission, Message: "nvidia-smi may not open the GPUs"}},
+	{"Failed to initialize NVML", gpu.DriverError{Reason: gpu.ReasonOther, Message: "nvidia-smi cannot initialise NVML"}},
+}
+
+func whyNoGPUs(text string, isReport bool) error {
+	for _, c := range complaints {
+		if strings.Contains(text, c.words) {
+			return fmt.Errorf("no report, only an error: %w", &c.err)
+		}
+	}
+	switch {
+	case isReport, strings.Contains(text, "No devices were found"):
+		return errNoDevices
+	case strings.Contains(text, "| NVIDIA-SMI "):
+		return errors.New("this is nvidia-smi's summary table, not a report; save one with: nvidia-smi -q > FILE")
+	}
+	return errors.New("not a report of nvidia-smi; save one with: nvidia-smi -q > FILE")
+}

@@ -1,0 +1,128 @@
+package smi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+const (
+	// runLimit ends a command that hangs, so that a later one gets its chance.
+	runLimit = time.Minute
+	// maxGPUs bounds the search for GPUs one by one.
+	maxGPUs = 64
+)
+
+type live struct{ command []string }
+
+// An Option configures the Source of NewSource.
+type Option func(*live)
+
+// WithCommand sets the program to run, and any arguments that go before the
+// Source's own. No shell is involved. The default is nvidia-smi, from the PATH.
+func WithCommand(program string, args ...string) Option {
+	return func(l *live) { l.command = append([]string{program}, args...) }
+}
+
+// NewSource returns a Source that runs nvidia-smi. It runs it once for each
+// GPU in each read, so that a GPU that hangs holds up no other.
+func NewSource(options ...Option) gpu.Source {
+	l := &live{command: []string{"nvidia-smi"}}
+	for _, option := range options {
+		option(l)
+	}
+	return l
+}
+
+func (l *live) Discover(ctx context.Context) (gpu.Inventory, error) {
+	r, err := l.run(ctx)
+	if err != nil {
+		return gpu.Inventory{Driver: gpu.Driver{Source: sourceName}}, err
+	}
+	if !slices.ContainsFunc(r.gpus, func(e entry) bool { return e.err == nil }) && len(r.gpus) > 0 {
+		l.probe(ctx, r)
+	}
+	return r.inventory(), nil
+}
+
+// probe looks for GPUs by index. Older drivers print nothing of the others once one is lost.
+func (l *live) probe(ctx context.Context, into *report) {
+	for index := range maxGPUs {
+		r, err := l.run(ctx, "-i", strconv.Itoa(index))
+		if err != nil || len(r.gpus) == 0 {
+			break
+		}
+		if r.driver.Version != "" {
+			into.driver = r.driver
+		}
+		for _, e := range r.gpus {
+			_ = into.add(e) // One machine cannot have two GPUs at an address.
+		}
+	}
+	into.number()
+}
+
+func (l *live) Read(ctx context.Context, device gpu.Device) (gpu.Readings, error) {
+	r, err := l.run(ctx, "-i", cmp.Or(device.PCIBusID, device.Index.String()))
+	if err != nil {
+		return gpu.Readings{}, err
+	}
+	return r.read(device)
+}
+
+func (*live) Close() error { return nil }
+
+func (l *live) run(ctx context.Context, args ...string) (*report, error) {
+	ctx, cancel := context.WithTimeout(ctx, runLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, l.command[0], slices.Concat(l.command[1:], []string{"-q", "-x"}, args)...)
+	cmd.WaitDelay = time.Second // A child of the command may hold its output open.
+	var stdout, stderr capped
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	runErr := cmd.Run()
+
+	fail := func(reason gpu.DriverReason, cause any) error {
+		return &gpu.DriverError{Reason: reason, Message: fmt.Sprintf("run %s: %v", l.command[0], cause)}
+	}
+	switch {
+	case errors.Is(runErr, exec.ErrNotFound), errors.Is(runErr, fs.ErrNotExist):
+		return nil, fail(gpu.ReasonLibraryNotFound, "not found; install the NVIDIA driver, or name the command's path")
+	case errors.Is(runErr, fs.ErrPermission):
+		return nil, fail(gpu.ReasonNoPermission, runErr)
+	case ctx.Err() != nil:
+		return nil, fail(gpu.ReasonTimeout, "no answer in time")
+	}
+	// The exit status says little: it is not 0 when one GPU of eight is lost.
+	r, err := parse(bytes.NewReader(slices.Concat(stderr.data, []byte("\n"), stdout.data)))
+	var driverErr *gpu.DriverError
+	switch {
+	case err == nil:
+		return r, nil
+	case errors.Is(err, errNoDevices):
+		return &report{driver: gpu.Driver{Source: sourceName}}, nil
+	case errors.As(err, &driverErr):
+		return nil, fail(driverErr.Reason, driverErr)
+	case runErr != nil:
+		said, _, _ := strings.Cut(strings.TrimSpace(string(stderr.data)+string(stdout.data)), "\n")
+		return nil, fmt.Errorf("run %s: %w: %.200q", l.command[0], runErr, said)
+	}
+	return nil, fmt.Errorf("run %s: %w", l.command[0], err)
+}
+
+// capped keeps enough of a command's output for parse to tell that it is too long.
+type capped struct{ data []byte }
+
+func (c *capped) Write(p []byte) (int, error) {
+	c.data = append(c.data, p[:min(len(p), maxReportBytes+1-len(c.data))]...)
+	return len(p), nil
+}

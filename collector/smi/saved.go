@@ -1,0 +1,51 @@
+// Package smi reads GPUs from the output of "nvidia-smi -q", as text or as XML
+// (-x), for drivers 418 to 610: from a saved report, or by running the command.
+//
+// A report has no energy, NVLink, activity or Xid events, and does not name MIG slices.
+package smi
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+const sourceName = "smi"
+
+// Open returns a Source that serves the report in a file. See [Parse].
+func Open(path string) (gpu.Source, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	source, err := Parse(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return source, nil
+}
+
+// Parse returns a Source that serves one saved report, of up to 32 MiB, unchanged for ever.
+// The report may be in UTF-8 or UTF-16, and have other text above and below it.
+func Parse(r io.Reader) (gpu.Source, error) {
+	report, err := parse(r)
+	if err != nil {
+		return nil, err
+	}
+	report.driver.Saved = true
+	return saved{report}, nil
+}
+
+type saved struct{ *report }
+
+func (s saved) Discover(context.Context) (gpu.Inventory, error) { return s.inventory(), nil }
+
+func (s saved) Read(_ context.Context, device gpu.Device) (gpu.Readings, error) {
+	return s.read(device)
+}
+
+func (saved) Close() error { return nil }
