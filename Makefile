@@ -1,0 +1,59 @@
+GO      ?= go
+PREFIX  ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+# go-nvml wraps every deprecated function in NVML, and gcc warns of each.
+export CGO_CFLAGS := -O2 -g $(CGO_CFLAGS) -Wno-deprecated-declarations
+# NVML's symbols must be bound at their first call, or no binary would start without a driver.
+LDFLAGS := -X github.com/prometheus/common/version.Version=$(VERSION)
+ifeq ($(shell $(GO) env GOOS),linux)
+LDFLAGS += -extldflags=-Wl,-z,lazy
+endif
+GOTEST := $(GO) test -ldflags='$(filter -extldflags=%,$(LDFLAGS))'
+
+.PHONY: build run run-daemon test e2e bench test-gpu lint docs install clean
+
+build: ## Build gputld and gputl into bin/
+	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/...
+
+run: build ## Start gputld, on simulated GPUs if there is no driver. ARGS adds flags
+	@if [ -e /proc/driver/nvidia/version ] || [ -e /dev/nvidiactl ] || [ -e /usr/lib/wsl/lib/libnvidia-ml.so.1 ]; then \
+		source=nvml; \
+	else \
+		source=sim; \
+		case "$(ARGS) $${GPUTLD_SOURCE:+--source}" in *--source*) ;; *) echo "No NVIDIA driver found: starting with SIMULATED GPUs.";; esac; \
+	fi; \
+	GPUTLD_SOURCE=$${GPUTLD_SOURCE:-$$source} exec bin/gputld $(ARGS)
+
+run-daemon: run
+
+test: ## Run all tests that need only Go and gcc
+	$(GOTEST) -race ./...
+
+e2e: build ## Run the tests against real servers; see docs/development.md
+	cd internal/e2e && $(GOTEST) -count=1 -timeout=15m ./...
+
+bench: ## Measure the cost of a scrape
+	$(GOTEST) -run='^$$' -bench=. -benchmem -p=1 ./...
+
+test-gpu: ## Build bin/gputl-test-gpu, to be run on a machine with a GPU
+	$(GOTEST) -c -tags=gpu -o bin/gputl-test-gpu ./collector/nvidia
+
+lint: ## Run go vet and golangci-lint
+	$(GO) vet ./...
+	$(GO) vet -tags=gpu ./collector/nvidia
+	CGO_ENABLED=0 $(GO) vet ./...
+	GOOS=windows $(GO) vet ./...
+	golangci-lint run ./...
+	golangci-lint run --build-tags=gpu ./collector/nvidia
+	cd internal/e2e && $(GO) vet ./... && golangci-lint run ./...
+
+docs: ## Write the generated reference pages and golden files anew
+	UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
+
+install: build ## Copy the binaries to PREFIX/bin
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install -m 755 bin/gputld bin/gputl $(DESTDIR)$(PREFIX)/bin
+
+clean:
+	rm -rf bin

@@ -1,0 +1,10 @@
+// Command gputl shows the state of a machine's GPUs, as gputld sees it.
+package main
+
+import (
+	"os"
+
+	"github.com/gputl/gputl/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

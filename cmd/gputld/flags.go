@@ -1,0 +1,100 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/exporter-toolkit/web"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+
+	"github.com/gputl/gputl/collector"
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/buildinfo"
+)
+
+type flags struct {
+	web        *web.FlagConfig
+	apiAddress string
+
+	source                  string
+	readTimeout             time.Duration
+	nvmlLibrary             string
+	nvmlGPM, nvmlThroughput bool
+	smiReport, smiCommand   string
+	simGPUs                 string
+	simSeed                 uint64
+	procfs, sysfs           string
+
+	groups              map[string]*bool
+	logLevel, logFormat string
+}
+
+func newApp() (*kingpin.Application, *flags) {
+	app := kingpin.New("gputld", "Exports the state of NVIDIA GPUs to Prometheus.").Version(buildinfo.Print("gputld")).UsageWriter(os.Stdout)
+	app.HelpFlag.Short('h')
+	f := &flags{web: kingpinflag.AddFlags(app, ":9090"), groups: map[string]*bool{}}
+	app.Flag("api.listen-address", "Address of the API for gputl. Empty turns it off.").Default(api.DefaultAddress).StringVar(&f.apiAddress)
+
+	source := "nvml"
+	if runtime.GOOS == "windows" {
+		source = "smi"
+	}
+	app.Flag("source", "Where readings come from: nvml, smi (nvidia-smi) or sim (simulated GPUs).").Default(source).EnumVar(&f.source, "nvml", "smi", "sim")
+	app.Flag("read.timeout", "How long a scrape waits for a GPU before it counts as hung.").Default("3s").DurationVar(&f.readTimeout)
+	app.Flag("nvml.library", "Path of NVML, if the dynamic loader does not find it.").Default("libnvidia-ml.so.1").StringVar(&f.nvmlLibrary)
+	app.Flag("nvml.gpm", "Read activity from the performance monitor of Hopper and later GPUs.").Default("true").BoolVar(&f.nvmlGPM)
+	app.Flag("nvml.pcie-throughput", "Measure PCIe traffic on GPUs with no performance monitor. Adds 40 ms to a scrape.").Default("false").BoolVar(&f.nvmlThroughput)
+	app.Flag("smi.report", "Serve this saved output of nvidia-smi -q or -q -x, and run nothing.").PlaceHolder("FILE").StringVar(&f.smiReport)
+	app.Flag("smi.command", "Path of nvidia-smi, or a command and its arguments, split at spaces.").Default("nvidia-smi").StringVar(&f.smiCommand)
+	app.Flag("sim.gpus", "GPUs to simulate, such as H100:4,A100+mig:2,T4+idle.").Default("H100:8").StringVar(&f.simGPUs)
+	app.Flag("sim.seed", "Picks the simulated UUIDs and load.").Default("0").Uint64Var(&f.simSeed)
+	app.Flag("path.procfs", "Where the host's /proc is mounted.").Default("/proc").StringVar(&f.procfs)
+	app.Flag("path.sysfs", "Where the host's /sys is mounted.").Default("/sys").StringVar(&f.sysfs)
+
+	for _, g := range collector.Groups() {
+		state := "off"
+		if g.Default {
+			state = "on"
+		}
+		f.groups[g.Name] = app.Flag("collector."+g.Name, "Export "+g.Help+" ("+state+" by default).").Default(strconv.FormatBool(g.Default)).Bool()
+	}
+
+	app.Flag("log.level", "Least severe messages to log: debug, info, warn or error.").Default("info").EnumVar(&f.logLevel, "debug", "info", "warn", "error")
+	app.Flag("log.format", "Form of the log: logfmt or json.").Default("logfmt").EnumVar(&f.logFormat, "logfmt", "json")
+	bindEnvironment(app)
+	return app, f
+}
+
+// offIfEmpty are the flags whose variable counts even when it is empty, which kingpin takes for unset.
+var offIfEmpty = []string{"api.listen-address"}
+
+func bindEnvironment(app *kingpin.Application) {
+	for _, flag := range app.Model().Flags {
+		// An image may well set GPUTLD_VERSION for ends of its own.
+		if !flag.Hidden && flag.Name != "help" && flag.Name != "version" {
+			app.GetFlag(flag.Name).Envar(variable(flag.Name))
+		}
+	}
+	for _, name := range offIfEmpty {
+		if value, set := os.LookupEnv(variable(name)); set && value == "" {
+			app.GetFlag(name).Default("")
+		}
+	}
+}
+
+func variable(flag string) string {
+	return "GPUTLD_" + strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(flag))
+}
+
+func (f *flags) groupsOn() (names []string) {
+	for _, g := range collector.Groups() {
+		if *f.groups[g.Name] {
+			names = append(names, g.Name)
+		}
+	}
+	return names
+}

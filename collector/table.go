@@ -1,0 +1,51 @@
+package collector
+
+import (
+	"slices"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/readings"
+	"github.com/gputl/gputl/internal/series"
+)
+
+// A table exports families of package readings, which is where a new reading gets its name.
+type table[T any] struct {
+	families []*series.Family
+	rows     []row[T]
+}
+
+type row[T any] struct {
+	family *series.Family
+	labels series.Labels
+	get    func(*T) gpu.Value
+}
+
+// newTable compiles families. The labels in scope say which T of a GPU a series is about.
+func newTable[T any](families []readings.Family[T], scope ...string) table[T] {
+	var t table[T]
+	for _, f := range families {
+		family := series.NewGPUFamily(f.Name, f.Help, slices.Concat(scope, f.Labels)...)
+		t.families = append(t.families, family)
+		for _, s := range f.Series {
+			var labels series.Labels
+			for i, name := range f.Labels {
+				labels = labels.With(name, s.LabelValues[i])
+			}
+			t.rows = append(t.rows, row[T]{family, labels, s.Get})
+		}
+	}
+	return t
+}
+
+func (t table[T]) collect(w *series.Writer, from *T, labels series.Labels) {
+	for _, r := range t.rows {
+		if v, ok := r.get(from).Get(); ok {
+			w.Add(r.family, v, labels, r.labels)
+		}
+	}
+}
+
+func newReadings(families []readings.Family[gpu.Readings]) part {
+	t := newTable(families)
+	return part{t.families, func(w *series.Writer, g *gpu.GPU, labels series.Labels) { t.collect(w, &g.Readings, labels) }}
+}

@@ -1,0 +1,56 @@
+// Command embed is an exporter of its own that takes in gputl's GPU metrics.
+package main
+
+import (
+	"flag"
+	"log"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gputl/gputl/collector"
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/nvidia"
+	"github.com/gputl/gputl/collector/sim"
+)
+
+func main() {
+	address := flag.String("listen", "127.0.0.1:9101", "address to serve /metrics on")
+	simulate := flag.Bool("sim", false, "use simulated GPUs")
+	flag.Parse()
+	log.Fatal(run(*address, *simulate))
+}
+
+func run(address string, simulate bool) (err error) {
+	source := nvidia.NewSource()
+	if simulate {
+		if source, err = sim.NewSource(); err != nil {
+			return err
+		}
+	}
+	sampler := gpu.NewSampler(source)
+	defer func() { _ = sampler.Close() }()
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector.New(sampler))
+
+	// The exporter's own metrics can use the readings too. Within a scrape they cost no second read.
+	registry.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "myapp_idle_gpus", Help: "GPUs that are up and have no process."},
+		func() (idle float64) {
+			for _, g := range sampler.Snapshot().GPUs {
+				if processes, known := g.Readings.Processes.Get(); known && len(processes) == 0 {
+					idle++
+				}
+			}
+			return idle
+		},
+	))
+
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	log.Printf("serving http://%s/metrics", address)
+	return (&http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}).ListenAndServe()
+}

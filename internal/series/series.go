@@ -1,0 +1,110 @@
+// Package series sends gauges and counters to a Prometheus registry. Unlike
+// prometheus.NewConstMetric it shares label pairs between series and allocates
+// in blocks, which is most of the cost of a scrape, and it cannot fail.
+package series
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// A Family is a metric. It is a counter if its name ends in _total, and otherwise a gauge.
+type Family struct {
+	Desc    *prometheus.Desc
+	counter bool
+}
+
+// NewFamily describes a metric. Each of its series must have exactly these labels.
+func NewFamily(name, help string, labels ...string) *Family {
+	return &Family{Desc: prometheus.NewDesc(name, help, labels, nil), counter: strings.HasSuffix(name, "_total")}
+}
+
+// NewGPUFamily describes a metric that has the labels of [Of], and more.
+func NewGPUFamily(name, help string, more ...string) *Family {
+	return NewFamily(name, help, append([]string{"gpu", "uuid"}, more...)...)
+}
+
+// Labels are label pairs, which any number of series may share.
+type Labels []*dto.LabelPair
+
+// With returns l and more pairs, given as name, value, name, value. Bytes that are not UTF-8 are replaced.
+func (l Labels) With(namesAndValues ...string) Labels {
+	l = slices.Grow(slices.Clip(l), len(namesAndValues)/2)
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		l = append(l, &dto.LabelPair{Name: new(pair[0]), Value: new(strings.ToValidUTF8(pair[1], "\uFFFD"))})
+	}
+	return l
+}
+
+// Pairs returns labels, given as name, value, name, value.
+func Pairs(namesAndValues ...string) Labels { return Labels(nil).With(namesAndValues...) }
+
+// Of returns the labels that every series of a GPU has.
+func Of(d *gpu.Device) Labels { return Pairs("gpu", d.Index.String(), "uuid", d.UUID) }
+
+// A Writer sends the series of one scrape.
+type Writer struct {
+	out     chan<- prometheus.Metric
+	metrics []metric
+	labels  Labels
+}
+
+// NewWriter returns a Writer for one call of Collect.
+func NewWriter(out chan<- prometheus.Metric) *Writer { return &Writer{out: out} }
+
+// block is how many series are allocated at once.
+const block = 64
+
+// Add sends one series, with all the labels given.
+func (w *Writer) Add(f *Family, value float64, labels ...Labels) {
+	n := 0
+	for _, l := range labels {
+		n += len(l)
+	}
+	if len(w.labels) < n {
+		w.labels = make(Labels, n+3*block)
+	}
+	if len(w.metrics) == 0 {
+		w.metrics = make([]metric, block)
+	}
+	m := &w.metrics[0]
+	m.family, m.value, m.labels = f, value, w.labels[:0:n]
+	w.metrics, w.labels = w.metrics[1:], w.labels[n:]
+	for _, l := range labels {
+		m.labels = append(m.labels, l...)
+	}
+	slices.SortFunc(m.labels, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
+	w.out <- m
+}
+
+// AddFlag sends 1 for true and 0 for false.
+func (w *Writer) AddFlag(f *Family, on bool, labels ...Labels) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	w.Add(f, value, labels...)
+}
+
+type metric struct {
+	family *Family
+	labels Labels
+	value  float64
+}
+
+func (m *metric) Desc() *prometheus.Desc { return m.family.Desc }
+
+func (m *metric) Write(out *dto.Metric) error {
+	out.Label = m.labels
+	if m.family.counter {
+		out.Counter = &dto.Counter{Value: &m.value}
+	} else {
+		out.Gauge = &dto.Gauge{Value: &m.value}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+// Package server is gputld's HTTP side: its routes and its listeners.
+package server
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/api"
+)
+
+// Server holds what the routes show.
+type Server struct {
+	Sampler *gpu.Sampler
+	Log     *slog.Logger
+	// Groups are the groups of package collector that are on.
+	Groups []string
+	// Collectors are exported beside the GPUs' own metrics.
+	Collectors []prometheus.Collector
+	// PublicProcesses shows PIDs and process names on the metrics port too.
+	PublicProcesses bool
+}
+
+// Access is how far a listener's clients are trusted.
+type Access int
+
+const (
+	// Public is the metrics port, which other machines reach.
+	Public Access = iota
+	// Local is the API port.
+	Local
+)
+
+// A route is one method on one path.
+type route struct {
+	method, path string
+	handler      http.Handler
+}
+
+// Handler returns the routes for one listener.
+func (s *Server) Handler(access Access) http.Handler {
+	gpus := gpuRoutes{s, access != Public || s.PublicProcesses}
+	routes := []route{
+		{http.MethodGet, "/metrics", s.metrics()},
+		{http.MethodGet, "/health", answer(s.health)},
+		{http.MethodGet, "/api/v1/gpus", answer(gpus.list)},
+		{http.MethodGet, "/api/v1/gpus/{id}", answer(gpus.one)},
+		{http.MethodGet, "/{$}", http.HandlerFunc(index)},
+	}
+
+	mux := http.NewServeMux()
+	allowed := map[string][]string{}
+	for _, r := range routes {
+		mux.Handle(r.method+" "+r.path, r.handler)
+		allowed[r.path] = append(allowed[r.path], r.method)
+	}
+	// The mux's own refusals are not JSON.
+	for path, methods := range allowed {
+		allow := strings.Join(methods, ", ")
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", allow)
+			writeError(w, refuse(http.StatusMethodNotAllowed, "this route takes %s, not %s", allow, r.Method))
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		writeError(w, refuse(http.StatusNotFound, "no such route; try /metrics or /api/v1/gpus"))
+	})
+	return mux
+}
+
+func index(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_, _ = fmt.Fprint(w, `<!doctype html><title>gputld</title><h1>gputld</h1>`+
+		`<ul><li><a href="metrics">Metrics</a><li><a href="api/v1/gpus">GPUs</a><li><a href="health">Health</a></ul>`)
+}
+
+// health never reads the GPUs, so that a stuck driver cannot get the daemon restarted.
+func (*Server) health(*http.Request) (any, *refusal) { return map[string]string{"status": "ok"}, nil }
+
+// A refusal is an answer that is not a success.
+type refusal struct {
+	status  int
+	message string
+}
+
+func refuse(status int, format string, args ...any) *refusal {
+	return &refusal{status, fmt.Sprintf(format, args...)}
+}
+
+// An answer is a handler whose result is sent as JSON.
+type answer func(*http.Request) (any, *refusal)
+
+func (a answer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, refused := a(r)
+	if refused != nil {
+		writeError(w, refused)
+		return
+	}
+	writeJSON(w, http.StatusOK, body)
+}
+
+func writeError(w http.ResponseWriter, r *refusal) {
+	writeJSON(w, r.status, api.Error{Error: r.message})
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+}
