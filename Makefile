@@ -30,7 +30,7 @@ run-daemon: run
 test: ## Run all tests that need only Go and gcc
 	$(GOTEST) -race ./...
 
-e2e: build ## Run the tests against real servers; see docs/development.md
+e2e: build test-gpu ## Run the tests against real servers; see docs/development.md
 	cd internal/e2e && $(GOTEST) -count=1 -timeout=15m ./...
 
 bench: ## Measure the cost of a scrape

@@ -45,7 +45,7 @@ func (d *device) planCalls() {
 		clock(live, nvml.CLOCK_GRAPHICS, &r.ClockHertz.Graphics),
 		clock(live, nvml.CLOCK_MEM, &r.ClockHertz.Memory),
 		clock(seldom, nvml.CLOCK_VIDEO, &r.ClockHertz.Video),
-		scalar(recent, "nvmlDeviceGetPerformanceState", d.performanceState, plain, &r.PerformanceState),
+		scalar(seldom, "nvmlDeviceGetPerformanceState", d.performanceState, plain, &r.PerformanceState).following(&r.ClockHertz.Memory),
 		store(once, "nvmlDeviceGetSupportedClocksEventReasons", h.GetSupportedClocksEventReasons, &throttles).
 			or(store(once, "nvmlDeviceGetSupportedClocksThrottleReasons", h.GetSupportedClocksThrottleReasons, &throttles)),
 		throttle("nvmlDeviceGetCurrentClocksEventReasons", h.GetCurrentClocksEventReasons, &throttles, &r.Throttled).

@@ -4,6 +4,7 @@ package nvidia
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -32,7 +33,7 @@ type device struct {
 
 // A plan is all the calls that read a GPU, each with its schedule.
 type plan struct {
-	// vitals show whether the GPU answers at all. They never need the gate.
+	// vitals show whether the GPU answers at all. Utilisation comes first. None needs the gate.
 	vitals  []*step
 	migMode *step
 	details []*step
@@ -101,14 +102,14 @@ func (d *device) read(ctx context.Context) (gpu.Readings, error) {
 	d.r.FailedCalls = 0
 
 	migBefore := d.r.MIGEnabled
-	d.readVitals()
+	unread := d.probe()
 	if now := d.r.MIGEnabled; d.fatal == nil && now != migBefore && now.Present() && migBefore.Present() {
 		// MIG mode decides which calls work.
 		d.startOver()
-		d.readVitals()
+		unread = d.probe()
 	}
 	if d.fatal == nil {
-		d.readDetails()
+		d.readRest(unread)
 	}
 	if d.fatal != nil {
 		d.startOver()
@@ -122,7 +123,8 @@ func (d *device) read(ctx context.Context) (gpu.Readings, error) {
 	return r, nil
 }
 
-func (d *device) readVitals() {
+// probe finds out whether the GPU answers, and in which mode. It returns the vitals that it did not need for that.
+func (d *device) probe() (unread []*step) {
 	// A handle outlives its GPU, and some calls on it answer from a cache.
 	// Looking it up again is what fails first.
 	_, ret := d.driver.handleOf(d.id.Index.Or(-1))
@@ -130,20 +132,22 @@ func (d *device) readVitals() {
 		d.observe(ret)
 	} else if ret != nvml.SUCCESS && ret != nvml.ERROR_INVALID_ARGUMENT {
 		d.fatal = failure("open the GPU", ret)
-		return
+		return nil
 	}
 
-	hadUtilization := d.r.UtilizationRatio.Present()
-	answered, worst := false, nvml.SUCCESS
-	for _, s := range d.vitals {
+	hadUtilization, worst := d.r.UtilizationRatio.Present(), nvml.SUCCESS
+	for i, s := range d.vitals {
 		ret := d.do(s)
 		// A GPU that asks for a reset has answered, and its other readings may tell why.
-		answered = answered || ret == nvml.SUCCESS || ret == nvml.ERROR_RESET_REQUIRED
+		if ret == nvml.SUCCESS || ret == nvml.ERROR_RESET_REQUIRED {
+			unread, worst = d.vitals[i+1:], nvml.SUCCESS
+			break
+		}
 		if !refused(ret) || ret == nvml.ERROR_NO_PERMISSION {
 			worst = ret
 		}
 	}
-	if d.fatal == nil && !answered && worst != nvml.SUCCESS {
+	if d.fatal == nil && worst != nvml.SUCCESS {
 		d.fatal = failure("read the GPU", worst)
 	}
 
@@ -152,21 +156,23 @@ func (d *device) readVitals() {
 		d.migMode.hurry()
 	}
 	d.do(d.migMode)
+	return unread
 }
 
-func (d *device) readDetails() {
+func (d *device) readRest(vitals []*step) {
 	eccBefore := d.r.ECC.Total
 	d.readMIG()
 
 	// Every GPU needs its turn at the gate, so each takes it when it is free and does other calls meanwhile.
 	gate, passed := d.driver.gate, false
-	for _, s := range d.details {
+	for _, s := range slices.Concat(vitals, d.details) {
 		if !passed && gate.tryEnter() {
 			d.readInsideGate()
 			passed = true
 		}
 		d.do(s)
 	}
+	d.readProcesses()
 	switch {
 	case passed || d.fatal != nil:
 	case gate.enter(d.ctx):
@@ -184,7 +190,6 @@ func (d *device) readDetails() {
 		d.do(s)
 	}
 	d.links.finish()
-	d.readProcesses()
 	d.verifyMIG()
 }
 

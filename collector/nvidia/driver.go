@@ -127,7 +127,7 @@ func (n *driver) Close() error {
 		d.freeMonitors()
 	}
 	if n.events != nil {
-		n.lib.call("nvmlEventSetFree", n.events.Free)
+		_ = n.lib.call("nvmlEventSetFree", n.events.Free) // The shutdown must follow in any case.
 	}
 	n.isOpen, n.devices, n.events = false, nil, nil
 	if ret := n.lib.call("nvmlShutdown", n.lib.Shutdown); ret != nvml.SUCCESS {

@@ -14,7 +14,7 @@ import (
 const (
 	// eventWait is how long one wait lasts. NVML cannot be closed under a wait,
 	// so this is also the longest that a shutdown or a pause is held up.
-	eventWait = time.Second
+	eventWait = 2 * time.Second
 	// minEventWait keeps a wait that returns at once from spinning.
 	minEventWait = 250 * time.Millisecond
 )

@@ -89,8 +89,8 @@ func (d *device) planECC() {
 	pair(nvml.FI_DEV_ECC_SBE_VOL_L2, seldom, byLocation, at(nvml.MEMORY_LOCATION_L2_CACHE), &ecc.L2)
 	pair(nvml.FI_DEV_ECC_SBE_VOL_DEV, seldom, byLocation, at(nvml.MEMORY_LOCATION_DRAM), &ecc.DRAM)
 
-	// SRAM has no fields. Stand-ins are hurried when the totals move, and only an error can cross the threshold.
-	status := call(seldom, "nvmlDeviceGetSramEccErrorStatus", func() nvml.Return {
+	// SRAM has no fields.
+	status := call(recent, "nvmlDeviceGetSramEccErrorStatus", func() nvml.Return {
 		s, ret := h.GetSramEccErrorStatus()
 		ecc.SRAM = gpu.ErrorCounts{Corrected: number(s.VolatileCor, ret, plain), Uncorrected: number(s.VolatileUncParity+s.VolatileUncSecDed, ret, plain)}
 		ecc.SRAMThresholdExceeded = isOn(number(s.BThresholdExceeded, ret, plain))

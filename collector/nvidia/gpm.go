@@ -166,7 +166,7 @@ func (d *device) compare(m *monitor) {
 func (m *monitor) free(lib *library) {
 	for _, s := range [...]nvml.GpmSample{m.previous, m.current} {
 		if s != nil {
-			lib.call("nvmlGpmSampleFree", s.Free)
+			_ = lib.call("nvmlGpmSampleFree", s.Free) // Nothing could be done about a failure.
 		}
 	}
 }

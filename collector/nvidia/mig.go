@@ -58,7 +58,8 @@ func (d *device) readMIG() {
 		if ret != nvml.SUCCESS {
 			continue
 		}
-		m, known := migDevice{handle: h}, false
+		m := migDevice{handle: h}
+		var known bool
 		m.uuid, _ = get(d, "nvmlDeviceGetUUID", h.GetUUID)
 		if m.migFacts, known = p.facts[m.uuid]; !known {
 			if m.migFacts, known = d.migFacts(h); !known {

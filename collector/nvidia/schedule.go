@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gputl/gputl/collector/gpu"
 )
 
 // How old a reading may be when it is served.
@@ -65,6 +67,9 @@ type step struct {
 	run func() nvml.Return
 	// needed, if set, can excuse the step.
 	needed func() bool
+	// leader, if set, is a reading whose change makes the step due, and led is its last value.
+	leader *gpu.Value
+	led    gpu.Value
 	// fallback stands in for a step that is refused.
 	fallback *step
 }
@@ -89,6 +94,12 @@ func (s *step) onlyIf(needed func() bool) *step {
 	return s
 }
 
+// following makes the step due whenever a reading that moves with it has changed.
+func (s *step) following(leader *gpu.Value) *step {
+	s.leader = leader
+	return s
+}
+
 // hurry makes the step, or whichever fallback does its work, due at once.
 func (s *step) hurry() {
 	for ; s != nil; s = s.fallback {
@@ -100,6 +111,10 @@ func (s *step) hurry() {
 func (d *device) do(s *step) nvml.Return {
 	if s.needed != nil && !s.needed() {
 		return nvml.ERROR_NOT_SUPPORTED
+	}
+	if s.leader != nil && *s.leader != s.led {
+		s.led = *s.leader
+		s.hurry()
 	}
 	if s.due(d.now) {
 		s.note(d.call(s.symbol, s.run), d.now)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -39,7 +40,7 @@ func parseText(text string) (roots []*node, err error) {
 			parent.children = append(parent.children, n)
 			open = append(open, level{indent, n})
 		case strings.Contains(content, "=NVSMI LOG="):
-			root = &node{}
+			root = &node{value: content}
 			roots = append(roots, root)
 		case heading != nil, n.name == "attached_gpus", n.name == "driver_version" && root == nil:
 			if root == nil { // People leave the banner out when they paste.
@@ -55,9 +56,8 @@ func parseText(text string) (roots []*node, err error) {
 			root.children = append(root.children, n)
 		}
 	}
-	if len(roots) == 1 && root.child("gpu", "attached_gpus") == nil && !strings.Contains(text, "=NVSMI LOG=") {
-		return nil, nil // Some other text that names a driver version.
-	}
+	// Other text names a driver version too, such as that of "nvidia-smi --version".
+	roots = slices.DeleteFunc(roots, func(root *node) bool { return root.value == "" && root.child("gpu", "attached_gpus") == nil })
 	lost := len(unreachable(text))
 	for _, root := range roots {
 		if err := checkWhole(root, lost); err != nil {
@@ -101,7 +101,8 @@ func checkWhole(root *node, lost int) error {
 			return errors.New("the report has lost its indentation; save it again with: nvidia-smi -q > FILE")
 		}
 		// With -d, a whole report has only some sections, and then no product name.
-		if first := g.children; len(first) > 0 && !strings.HasPrefix("product_name", first[0].name) {
+		const firstField = "product_name"
+		if len(g.children) > 0 && !strings.HasPrefix(firstField, g.children[0].name) {
 			continue
 		}
 		processes := g.child("processes")

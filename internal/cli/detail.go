@@ -61,6 +61,7 @@ func details(g *api.GPU) [][2]string {
 		{"NVLinks", nonZero(r, "nvlink_links", func(state string, n float64) string { return fmt.Sprintf("%.0f %s", n, state) })},
 		{"Fabric", list(set(r, "fabric_state"), set(r, "fabric_health"))},
 		{"ECC errors", list(either(r.Get("ecc_enabled"), "", "ECC is off"), errors("ecc_errors"))},
+		{"SRAM", either(r.Get("ecc_sram_threshold_exceeded"), "past NVIDIA's threshold of errors", "")},
 		{"Remapped rows", list(repairs("remapped_rows"), either(r.Get("row_remap_pending"), "remap pending", ""), either(r.Get("row_remap_failed"), "remap failed", ""))},
 		{"Retired pages", list(repairs("retired_pages"), either(r.Get("page_retirement_pending"), "retirement pending", ""))},
 		{"Xids", nonZero(r, "xid_errors", func(code string, n float64) string { return fmt.Sprintf("%.0f of Xid %s", n, code) })},

@@ -56,9 +56,12 @@ func (l *Library) Reset() {
 	l.table.unsetAll("")
 	l.events = 0
 	for _, name := range append([]string{Calls, Hanging, Open, Overlaps, Samples, MixedSamples, EarlyShutdowns}, l.symbols...) {
-		Scope{l, "count"}.Set(name, 0)
+		l.Zero(name)
 	}
 }
+
+// Zero sets a counter to 0.
+func (l *Library) Zero(name string) { Scope{l, "count"}.Set(name, 0) }
 
 // Count returns a counter.
 func (l *Library) Count(name string) int { return int(l.table.entry("count/" + name).number.Load()) }

@@ -1,0 +1,67 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gputl/gputl/collector"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+const generated = "<!-- Written by `make docs`. Do not edit. -->\n\n"
+
+func TestFlagsPage(t *testing.T) {
+	page := generated + "# Flags of gputld\n\n" +
+		"Each flag is also a variable: `--web.listen-address` is `GPUTLD_WEB_LISTEN_ADDRESS`. The flag wins.\n" +
+		"A switch is turned off with `--no-`, as in `--no-collector.pcie`.\n\n| Flag | Default | |\n|---|---|---|\n"
+	app, _ := newApp()
+	for _, flag := range app.Model().Flags {
+		if flag.Envar != "" {
+			page += fmt.Sprintf("| `--%s` | %s | %s |\n", flag.Name, strings.Join(flag.Default, " "), flag.Help)
+		}
+	}
+	Golden(t, "../../docs/flags.md", page)
+}
+
+var description = regexp.MustCompile(`fqName: "(\w+)", help: "(.*?)", .*variableLabels: \{(.*)\}\}`)
+
+// metricRows returns a table's row for each metric of a collector.
+func metricRows(c prometheus.Collector) (rows []string) {
+	descs := make(chan *prometheus.Desc, 1000)
+	c.Describe(descs)
+	close(descs)
+	for desc := range descs {
+		m := description.FindStringSubmatch(desc.String())
+		labels := strings.TrimPrefix(strings.TrimPrefix(m[3], "gpu,uuid"), ",")
+		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |\n", m[1], strings.ReplaceAll(labels, ",", ", "), m[2]))
+	}
+	return rows
+}
+
+func TestMetricsPage(t *testing.T) {
+	page := generated + "# Metrics\n\n" +
+		"A series about one GPU has the labels `gpu` (its index) and `uuid`, and those listed here.\n" +
+		"Names that end in `_total` are counters. A reading that a GPU does not give has no series.\n" +
+		"[Reading GPUs](reading.md) has the values of the labels, and says how old a reading can be.\n"
+	section := func(title, text string, rows []string) {
+		page += fmt.Sprintf("\n## %s\n\n%s\n\n| Metric | Labels | |\n|---|---|---|\n%s", title, text, strings.Join(rows, ""))
+	}
+	always := metricRows(collector.New(nil, collector.WithOnlyGroups()))
+	section("Presence", "Always on, as are `gputld_build_info` and the usual `go_*` and `process_*`.", always)
+	for _, g := range collector.Groups() {
+		flag := "`--no-collector." + g.Name + "` turns it off."
+		if !g.Default {
+			flag = "Off unless `--collector." + g.Name + "` is given."
+		}
+		rows := slices.DeleteFunc(metricRows(collector.New(nil, collector.WithOnlyGroups(g.Name))), func(row string) bool { return slices.Contains(always, row) })
+		section(g.Name, strings.ToUpper(g.Help[:1])+g.Help[1:]+". "+flag, rows)
+	}
+	Golden(t, "../../docs/metrics.md", page)
+}

@@ -1,0 +1,104 @@
+package server_test
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/server"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func newServer(t *testing.T) *server.Server {
+	frozen := time.Now()
+	source := Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+busy,A100+mig+busy,T4"))...), sim.WithClock(func() time.Time { return frozen })))
+	Check(source.Fault("2", "lost"))
+	sampler := gpu.NewSampler(source)
+	t.Cleanup(func() { Check(sampler.Close()) })
+	return &server.Server{Sampler: sampler, Log: slog.New(slog.DiscardHandler), Groups: []string{"power", "thermal", "clocks", "errors", "xid"}}
+}
+
+func call(h http.Handler, method, path string) (int, string) {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequest(method, path, nil))
+	return w.Code, w.Body.String()
+}
+
+func get[T any](t *testing.T, h http.Handler, path string) (into T) {
+	t.Helper()
+	status, body := call(h, http.MethodGet, path)
+	Equal(t, path, status, http.StatusOK)
+	Check(json.Unmarshal([]byte(body), &into))
+	return into
+}
+
+func TestReadingsMatchTheMetrics(t *testing.T) {
+	h := newServer(t).Handler(server.Local)
+	_, metrics := call(h, http.MethodGet, "/metrics")
+	gpus := get[api.GPUList](t, h, "/api/v1/gpus").GPUs
+	for selector, v := range map[string]gpu.Value{
+		"gpu_power_watts": gpus[0].Readings.Get("power_watts"), "gpu_energy_joules_total": gpus[0].Readings.Get("energy_joules"),
+		"gpu_clock_hertz clock=sm": gpus[0].Readings.Get("clock_hertz", "sm"), "gpu_xid_events_total": gpus[0].Readings.Get("xid_events"),
+		"gpu_ecc_location_errors_total location=dram type=corrected": gpus[0].Readings.Get("ecc_location_errors", "dram", "corrected"),
+	} {
+		Scrape(metrics).Want(t, selector+" gpu=0", v.Or(-1))
+	}
+	Equal(t, "slices", len(gpus[1].MIGInstances), 7)
+
+	for path, wants := range map[string][]string{
+		"/api/v1/gpus/1": {`"utilization_ratio":null`, `"compute_mode":{"default":1}`, `"board_limit":null`},
+		"/api/v1/gpus/2": {`"up":false`, `"status":"lost"`, `"model":"Tesla T4"`, `"temperature_celsius":null`, `"clock_hertz":null`},
+	} {
+		_, body := call(h, http.MethodGet, path)
+		for _, want := range wants {
+			Equal(t, path+" has "+want, strings.Contains(body, want), true)
+		}
+	}
+}
+
+func TestEveryKindOfID(t *testing.T) {
+	h := newServer(t).Handler(server.Public)
+	want := get[api.GPU](t, h, "/api/v1/gpus/1")
+	for _, id := range []string{want.UUID, want.PCIBusID, "0000" + strings.ToUpper(want.PCIBusID)} {
+		Equal(t, id, get[api.GPU](t, h, "/api/v1/gpus/"+id).Index, gpu.Some(1))
+	}
+}
+
+func TestRefusalsAreJSON(t *testing.T) {
+	h := newServer(t).Handler(server.Local)
+	for request, want := range map[string]int{
+		"GET /api/v1/gpus/9": 404, "GET /api/v1/gpus/%3Cb%3E": 404, "GET /nothing": 404, "POST /api/v1/gpus": 405,
+		"GET /metrics?collect[]=powr": 400, "GET /metrics?collect[]=process": 400,
+	} {
+		method, path, _ := strings.Cut(request, " ")
+		status, body := call(h, method, path)
+		Equal(t, request, status, want)
+		var refusal api.Error
+		Equal(t, request+" has an error", json.Unmarshal([]byte(body), &refusal) == nil && refusal.Error != "", true)
+	}
+}
+
+func TestCollectParameter(t *testing.T) {
+	_, body := call(newServer(t).Handler(server.Public), http.MethodGet, "/metrics?collect[]=power&collect[]=xid")
+	Scrape(body).Want(t, "gpu_power_limit_watts", 700, 400)
+	Scrape(body).Want(t, "gpu_up", 1, 1, 0)
+	Scrape(body).Want(t, "gpu_temperature_celsius")
+}
+
+func TestProcessesArePublicOnlyByChoice(t *testing.T) {
+	s := newServer(t)
+	count := func(access server.Access) int {
+		return len(get[api.GPU](t, s.Handler(access), "/api/v1/gpus/0").Processes)
+	}
+	Equal(t, "on the API port", count(server.Local), 1)
+	Equal(t, "on the metrics port", count(server.Public), 0)
+	s.PublicProcesses = true
+	Equal(t, "on the metrics port by choice", count(server.Public), 1)
+}
