@@ -31,7 +31,12 @@ type Object struct {
 
 // Compile compiles the fake in dir, against the nvml.h of the module's go-nvml.
 func Compile(dir string) (*Object, error) {
-	module, err := run("go", "list", "-m", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml")
+	// The end-to-end tests are a module of their own, which does not need go-nvml.
+	root, err := run("go", "list", "-m", "-f", "{{.Dir}}", "github.com/gputl/gputl")
+	if err != nil {
+		return nil, err
+	}
+	module, err := run("go", "list", "-C", root, "-m", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml")
 	if err != nil {
 		return nil, err
 	}
