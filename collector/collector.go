@@ -121,12 +121,9 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 		out <- prometheus.NewInvalidDesc(c.err)
 		return
 	}
-	families := c.driver.families()
+	series.Describe(out, c.driver.families()...)
 	for _, p := range c.parts {
-		families = append(families, p.families...)
-	}
-	for _, f := range families {
-		out <- f.Desc
+		series.Describe(out, p.families...)
 	}
 }
 

@@ -8,27 +8,73 @@ import (
 )
 
 // An EventSource reports faults as they happen. If a Sampler's Source is one,
-// it is watched for as long as the driver is open.
+// it is watched for as long as the driver is open. See [Sampler.Watch] for others.
 type EventSource interface {
 	// WatchEvents calls emit for each event until ctx ends. If it returns an
 	// error before that, it is called again after a while.
 	WatchEvents(ctx context.Context, emit func(Event)) error
 }
 
-// EventKind tells a GPU's events from an NVSwitch's.
+// EventKind says what an Event is.
 type EventKind string
 
-// EventXid is an error report from the driver about a GPU.
-const EventXid EventKind = "xid"
+// The kinds of event.
+const (
+	// EventXid is an error report about a GPU.
+	EventXid EventKind = "xid"
+	// EventSXid is an error report about an NVSwitch.
+	EventSXid EventKind = "sxid"
+	// EventInitFailed is a failure of the driver to start a GPU.
+	EventInitFailed EventKind = "init_failed"
+	// EventRestart is a boot, or a load of the kernel module. It names no GPU.
+	EventRestart EventKind = "restart"
+)
 
-// Event is one error report from the driver.
+// Origin says where an Event came from, and so how far it can be trusted.
+type Origin string
+
+// The origins of events.
+const (
+	// OriginDriver is the driver's own interface.
+	OriginDriver Origin = "driver"
+	// OriginKernel is a log line that only the kernel can have written.
+	OriginKernel Origin = "kernel"
+	// OriginLog is a log line that any user could have written.
+	OriginLog Origin = "log"
+)
+
+// Event is one report from the driver.
 type Event struct {
-	Time time.Time
-	Kind EventKind
-	Code int
-	// At least one of UUID and PCIBusID is set.
+	// Time is zero only for a line of a saved log that has no date.
+	Time   time.Time
+	Kind   EventKind
+	Code   int
+	Origin Origin
+	// An event about a device has at least one of UUID and PCIBusID.
 	UUID, PCIBusID string
 	GPUInstance    Optional[int]
+
+	// The rest of these only a log gives.
+	PID     Optional[int]
+	Process string
+	// Detail is the driver's own text, and Line the whole line of the log.
+	Detail, Line string
+	Place        LogPlace
+
+	// Repeat is true if an event before this one has reported the same fault.
+	// It is not counted, but may say more.
+	Repeat bool
+}
+
+// LogPlace is where in a log an event stands.
+type LogPlace struct {
+	// Log names the log, and is the same whenever that is read again. Offset rises within it.
+	Log    string
+	Offset int64
+	// Backlog is true if the line was there before the log was opened, so it may have been read before.
+	Backlog bool
+	// EarlierBoot is true if the line is older than the running kernel.
+	EarlierBoot bool
 }
 
 // XidCount tells how often one Xid was seen on one GPU.

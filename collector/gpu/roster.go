@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -14,6 +13,8 @@ type roster struct {
 	records []*record
 	// early holds the Xids of GPUs that have no record yet, by UUID or PCI address.
 	early map[string][]XidCount
+	// forgotten holds the addresses at which a GPU that the driver does not list is not missing.
+	forgotten []string
 }
 
 // maxEarly bounds roster.early. No machine has this many GPUs.
@@ -36,8 +37,37 @@ func (r *record) enter(status Status, detail string, now time.Time) GPU {
 }
 
 // named reports whether the record has a real UUID.
-func (r *record) named() bool {
-	return !strings.HasPrefix(r.device.UUID, "pci:") && !strings.HasPrefix(r.device.UUID, "index:")
+func (r *record) named() bool { return r.device.HasUUID() }
+
+// Remember tells the Sampler of GPUs that were seen before it started. Those
+// that the driver does not list show as missing, and one that cannot say its
+// UUID is known by its address.
+func (s *Sampler) Remember(devices ...Device) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, d := range devices {
+		if !d.HasUUID() || slices.ContainsFunc(s.roster.records, func(k *record) bool { return k.device.UUID == d.UUID }) {
+			continue
+		}
+		d.Index, s.last = Optional[int]{}, nil
+		if i := slices.IndexFunc(s.roster.records, func(k *record) bool { return k.device.UUID == "pci:"+d.PCIBusID }); i >= 0 {
+			d.Index = s.roster.records[i].device.Index
+			s.roster.records[i].device = d
+		} else {
+			s.roster.records = append(s.roster.records, &record{device: d})
+		}
+	}
+}
+
+// Forget stops a GPU from showing as missing. It shows again if the driver lists it.
+func (s *Sampler) Forget(d Device) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = nil
+	s.roster.records = slices.DeleteFunc(s.roster.records, func(k *record) bool { return k.device.UUID == d.UUID })
+	if !d.HasUUID() && !slices.Contains(s.roster.forgotten, d.PCIBusID) {
+		s.roster.forgotten = append(s.roster.forgotten, d.PCIBusID)
+	}
 }
 
 // match returns the record of each device that the driver lists, and those of
@@ -89,6 +119,9 @@ func (r *roster) match(devices []Device, expected, withheld []string) (listed, m
 		listed[i] = known
 	}
 	for _, address := range unlisted {
+		if slices.Contains(r.forgotten, address) {
+			continue
+		}
 		missing = append(missing, cmp.Or(takeAt(address), &record{device: nameless(Device{}, address)}))
 	}
 	for _, k := range free {
@@ -138,12 +171,12 @@ func nameless(d Device, knownAddress string) Device {
 
 // count enters an Xid in its GPU's record.
 func (r *roster) count(e Event) {
-	if e.Kind != EventXid {
+	if e.Kind != EventXid || e.Repeat || e.Place.EarlierBoot {
 		return
 	}
-	id := cmp.Or(e.UUID, e.PCIBusID)
+	id := cmp.Or(e.PCIBusID, e.UUID)
 	for _, k := range r.records {
-		if id == k.device.UUID || id == k.device.PCIBusID {
+		if id == k.device.PCIBusID || e.UUID == k.device.UUID {
 			k.xids = countXid(k.xids, e)
 			return
 		}

@@ -36,7 +36,8 @@ func (s *Sampler) readAll(r *round) {
 	deadline := time.Now().Add(s.timeout)
 	waitFor := func(done <-chan struct{}, started time.Time) {
 		// What was stuck before this round gets only the rest of its own time, so mostly none.
-		if own := started.Add(s.timeout); own.Before(deadline) {
+		// The slack lets a read that began with the round have all of its own.
+		if own := started.Add(s.timeout); own.Before(deadline.Add(50 * time.Millisecond)) {
 			await(done, own)
 		} else {
 			await(done, deadline)
@@ -46,14 +47,15 @@ func (s *Sampler) readAll(r *round) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A retry is not waited for, since its likely result is known.
-	if o := s.opening; o != nil && s.driverErr == nil {
+	if o := s.opening; o != nil && s.driverErr == nil && s.pause == nil {
 		s.mu.Unlock()
 		waitFor(o.done, o.started)
 		s.mu.Lock()
 	}
 	session := s.session
 	var slots []*slot
-	if session != nil {
+	paused := s.pause != nil
+	if session != nil && !paused {
 		slots = slices.Clone(session.slots)
 		for _, slot := range slots {
 			s.start(session, slot)
@@ -65,9 +67,20 @@ func (s *Sampler) readAll(r *round) {
 		s.mu.Lock()
 	}
 
-	r.result = s.assemble(session, slots)
+	// If opening the driver took up the round's time, its first reads have not had theirs.
+	unfinished := slices.ContainsFunc(slots, func(slot *slot) bool {
+		return !isClosed(slot.read.done) && time.Since(slot.read.started) < s.timeout
+	}) && !session.read
+	switch {
+	case paused || s.pause != nil:
+		r.result = s.paused()
+	case session == nil || session.ctx.Err() != nil || unfinished:
+		r.result = s.withoutDriver()
+	default:
+		r.result, s.resumed, session.read = s.assemble(session, slots), time.Time{}, true
+	}
 	s.round = nil
-	if s.session == session {
+	if s.session == session && paused == (s.pause != nil) && !unfinished {
 		s.last = r.result
 	}
 	close(r.done)
@@ -110,18 +123,6 @@ func (s *Sampler) start(session *session, slot *slot) {
 func (s *Sampler) assemble(session *session, slots []*slot) *Snapshot {
 	now := time.Now()
 	snapshot := &Snapshot{Time: now, Driver: s.driver}
-	if session == nil || session.ctx.Err() != nil {
-		snapshot.DriverError = s.driverErr
-		if o := s.opening; s.driverErr == nil || o != nil && now.Sub(o.started) >= s.timeout {
-			snapshot.DriverError = &DriverError{ReasonTimeout, "the driver has not answered yet; if this lasts, look for NVRM lines in the kernel log"}
-		}
-		for _, known := range s.roster.records {
-			snapshot.GPUs = append(snapshot.GPUs, known.enter(StatusNoDriver, snapshot.DriverError.Message, now))
-		}
-		sortGPUs(snapshot.GPUs)
-		return snapshot
-	}
-
 	devices := make([]Device, len(slots))
 	for i, slot := range slots {
 		devices[i] = slot.device
@@ -138,7 +139,7 @@ func (s *Sampler) assemble(session *session, slots []*slot) *Snapshot {
 	var driverErr *DriverError
 	for i, slot := range slots {
 		before := listed[i].status
-		g := slot.read.outcome(listed[i], now)
+		g := slot.read.outcome(listed[i], now, s.timeout)
 		add(before, g)
 		session.worked = session.worked || g.Up()
 		if g.Up() || g.Status == StatusHung {
@@ -154,19 +155,47 @@ func (s *Sampler) assemble(session *session, slots []*slot) *Snapshot {
 	if driverErrors == len(slots) {
 		snapshot.DriverError = driverErr
 	}
-	if session.blind {
-		select {
-		case s.wake <- struct{}{}:
-		default:
+	if session.blind || session.stale {
+		s.nudge()
+	}
+	sortGPUs(snapshot.GPUs)
+	return snapshot
+}
+
+func (s *Sampler) withoutDriver() *Snapshot {
+	err := s.driverErr
+	if err == nil && time.Since(s.resumed) < resumeGrace {
+		return s.paused()
+	}
+	if o := s.opening; err == nil || o != nil && time.Since(o.started) >= s.timeout {
+		err = &DriverError{ReasonTimeout, "the driver has not answered yet; if this lasts, look for NVRM lines in the kernel log"}
+	}
+	return s.unseen(&Snapshot{DriverError: err}, StatusNoDriver, err.Message)
+}
+
+func (s *Sampler) paused() *Snapshot {
+	return s.unseen(&Snapshot{Paused: true}, StatusPaused, "the driver has been let go of")
+}
+
+// unseen fills a snapshot with the known GPUs, none of which could be read.
+func (s *Sampler) unseen(snapshot *Snapshot, status Status, detail string) *Snapshot {
+	snapshot.Time, snapshot.Driver = time.Now(), s.driver
+	for _, known := range s.roster.records {
+		status, detail := status, detail
+		if known.status == StatusLost && status == StatusNoDriver {
+			// A driver whose only GPU is lost often fails to open, and the loss is the news.
+			status, detail = StatusLost, ErrLost.Error()
 		}
+		snapshot.GPUs = append(snapshot.GPUs, known.enter(status, detail, snapshot.Time))
 	}
 	sortGPUs(snapshot.GPUs)
 	return snapshot
 }
 
 // outcome enters a read in a GPU's record, and returns the GPU for the snapshot.
-func (r *read) outcome(known *record, now time.Time) GPU {
-	if !isClosed(r.done) {
+func (r *read) outcome(known *record, now time.Time, timeout time.Duration) GPU {
+	// What a read gives after its time may be as old as the read.
+	if !isClosed(r.done) || r.err == nil && r.took > timeout {
 		known.errors.Down++
 		known.status, known.since = StatusHung, r.hungSince
 		g := known.enter(StatusHung, fmt.Sprintf("no answer from the driver for %s", now.Sub(r.hungSince).Round(time.Second)), now)
@@ -202,7 +231,7 @@ func statusOf(err error) Status {
 
 func (s *Sampler) logChange(before Status, g *GPU) {
 	switch {
-	case g.Status == before, g.Up() && before == "":
+	case g.Status == before, g.Up() && (before == "" || before == StatusPaused):
 	case g.Up():
 		s.log.Info("GPU is up", "gpu", g.Index.String(), "uuid", g.UUID)
 	default:

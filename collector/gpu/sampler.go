@@ -27,7 +27,9 @@ type Sampler struct {
 	log     *slog.Logger
 	timeout time.Duration
 
+	ctx      context.Context // Ends with Close.
 	stop     context.CancelFunc
+	watchers sync.WaitGroup
 	stopped  chan struct{}
 	closeErr error // The Source's; set before stopped is closed.
 	wake     chan struct{}
@@ -37,7 +39,12 @@ type Sampler struct {
 	driverErr *DriverError
 	session   *session // Nil unless the driver is open.
 	opening   *opening // Nil unless the driver is being opened.
+	pause     *pause   // Nil unless paused.
+	// resumed is when the last pause ended, until the GPUs have been read again.
+	resumed   time.Time
 	roster    roster
+	twins     twins
+	observers []*Observer
 	last      *Snapshot
 	round     *round // Nil unless a read is under way.
 }
@@ -65,9 +72,8 @@ func NewSampler(source Source, options ...Option) *Sampler {
 		option(s)
 	}
 	s.opening = newOpening()
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
-	go s.run(ctx)
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	go s.run(s.ctx)
 	return s
 }
 
@@ -93,6 +99,7 @@ func (s *Sampler) Recent(maxAge time.Duration) *Snapshot {
 	s.mu.Unlock()
 
 	s.readAll(r)
+	s.notify(func(o *Observer) { o.Snapshot(r.result) })
 	return r.result
 }
 

@@ -195,3 +195,52 @@ func TestXidsAreCounted(t *testing.T) {
 		Equal(t, "Xids in an older snapshot", len(before.GPUs[1].Xids), 0)
 	})
 }
+
+func TestLateResultIsNotServed(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newStub(2)
+		sampler := start(t, s)
+		s.change(func() { s.gpus[0].delay = 10 * time.Second })
+		fresh(sampler)
+		s.change(func() { s.gpus[1].delay = 2 * time.Second })
+		time.Sleep(6 * time.Second) // GPU 0 returns while this round waits for GPU 1.
+		Equal(t, "GPUs", summary(sampler.Snapshot()), "0:GPU-a:hung 1:GPU-b:up")
+	})
+}
+
+func TestSlowStartIsNotAHungGPU(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newStub(1)
+		s.discoverDelay, s.gpus[0].delay = 2800*time.Millisecond, 400*time.Millisecond
+		sampler := start(t, s)
+		first := sampler.Snapshot()
+		Equal(t, "GPUs", summary(first), "")
+		Equal(t, "reason", first.DriverError.Reason, gpu.ReasonTimeout)
+		Equal(t, "GPUs at the next try", summary(sampler.Snapshot()), "0:GPU-a:up")
+	})
+}
+
+func TestOnlyGPUStaysLostWhenTheDriverThenFails(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newStub(1)
+		sampler := start(t, s)
+		s.change(func() { s.gpus[0].err, s.discoverErr = gpu.ErrLost, errUnknown })
+		fresh(sampler)
+		time.Sleep(time.Minute)
+		Equal(t, "GPUs", summary(fresh(sampler)), "0:GPU-a:lost")
+		Equal(t, "reason", sampler.Snapshot().DriverError.Reason, gpu.ReasonOther)
+	})
+}
+
+func TestStaleListIsMadeAnew(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newStub(1)
+		sampler := start(t, s)
+		s.change(func() { s.stale = true })
+		for range 30 {
+			time.Sleep(10 * time.Second)
+			Equal(t, "GPUs", summary(sampler.Snapshot()), "0:GPU-a:up")
+		}
+		s.change(func() { Equal(t, "closes", s.closes, 1) })
+	})
+}

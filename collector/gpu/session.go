@@ -29,8 +29,10 @@ type session struct {
 	// Only then is the driver opened anew: that can fail or hang on a machine
 	// with a broken GPU, which must not cost the sight of the others.
 	blind bool
-	// worked is true once any GPU has answered.
-	worked bool
+	// stale is true if the driver has GPUs that it will list only when opened anew.
+	stale bool
+	// read is true once a round has given a result, and worked if any GPU has answered lately.
+	read, worked bool
 }
 
 // An opening is an attempt to open the driver.
@@ -57,20 +59,49 @@ func sleep(ctx context.Context, d time.Duration) { await(ctx.Done(), time.Now().
 func (s *Sampler) run(ctx context.Context) {
 	defer close(s.stopped)
 	var retry backoff
-	for ctx.Err() == nil {
+	for s.sitOutPause(); ctx.Err() == nil; s.sitOutPause() {
 		session := s.open(ctx)
 		if session != nil {
 			s.serve(session, &retry)
-			s.end(session)
+			session.cancel()
+			session.calls.Wait()
 		}
 		s.closeErr = guarded(s.source.Close)
 		if session == nil {
-			sleep(ctx, retry.next())
+			s.rest(retry.next())
 		}
 	}
+	s.watchers.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settle(&DriverError{ReasonOther, "the sampler is closed"})
+}
+
+// rest waits before the driver is tried again, unless a pause or Close comes first.
+func (s *Sampler) rest(d time.Duration) {
+	for over := time.After(d); ; {
+		select {
+		case <-over:
+			return
+		case <-s.ctx.Done():
+			return
+		case <-s.wake:
+			s.mu.Lock()
+			paused := s.pause.wantsRelease()
+			s.mu.Unlock()
+			if paused {
+				return
+			}
+		}
+	}
+}
+
+// nudge has run look at the Sampler's state again.
+func (s *Sampler) nudge() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
 }
 
 // open discovers the GPUs, and returns nil if that failed.
@@ -124,7 +155,7 @@ func (s *Sampler) discover(ctx context.Context) (inventory Inventory, err error)
 	return inventory, err
 }
 
-// serve returns when the session should end.
+// serve returns when the session is over, and no new call can begin in it.
 func (s *Sampler) serve(session *session, retry *backoff) {
 	if events, ok := s.source.(EventSource); ok {
 		session.calls.Go(func() { s.watch(session.ctx, events) })
@@ -137,23 +168,25 @@ func (s *Sampler) serve(session *session, retry *backoff) {
 	var reopen <-chan time.Time
 	for due := false; ; {
 		s.mu.Lock()
-		blind := session.blind
 		if session.worked {
 			*retry, session.worked = backoff{}, false
 		}
-		s.mu.Unlock()
 		switch {
-		case !blind:
+		case !session.blind && !session.stale:
 			reopen, due = nil, false
-		case due:
-			return
 		case reopen == nil:
 			reopen = time.After(retry.next())
 		}
+		// The end waits for every read, so it must not begin while one could be stuck.
+		if session.ctx.Err() != nil || s.pause.wantsRelease() || due && len(session.reading()) == 0 {
+			s.session, s.opening = nil, newOpening()
+			s.mu.Unlock()
+			return
+		}
+		s.mu.Unlock()
 
 		select {
 		case <-session.ctx.Done():
-			return
 		case <-s.wake:
 		case <-reopen:
 			due = true
@@ -168,13 +201,14 @@ func (s *Sampler) serve(session *session, retry *backoff) {
 	}
 }
 
-// end waits, for ever if need be, until no call of the session is inside the Source.
-func (s *Sampler) end(session *session) {
-	s.mu.Lock()
-	s.session, s.opening = nil, newOpening()
-	s.mu.Unlock()
-	session.cancel()
-	session.calls.Wait()
+// reading returns the reads that are in the driver.
+func (n *session) reading() (reads []*read) {
+	for _, slot := range n.slots {
+		if slot.read != nil && !isClosed(slot.read.done) {
+			reads = append(reads, slot.read)
+		}
+	}
+	return reads
 }
 
 // update takes in a discovery. A GPU that is still there keeps its slot, and with it any stuck call.
@@ -197,30 +231,9 @@ func (n *session) update(inventory Inventory) {
 		slots = append(slots, old[i])
 		old = slices.Delete(old, i, i+1)
 	}
-	n.slots = slots
+	n.slots, n.stale = slots, inventory.Stale
 	n.expected = slices.Sorted(slices.Values(inventory.Expected))
 	n.withheld = slices.Clone(inventory.Withheld)
-}
-
-// watch keeps an EventSource running until ctx ends.
-func (s *Sampler) watch(ctx context.Context, events EventSource) {
-	var retry backoff
-	for {
-		err := guarded(func() error { return events.WatchEvents(ctx, s.record) })
-		if err == nil || ctx.Err() != nil {
-			return
-		}
-		if retry.last == 0 {
-			s.log.Warn("cannot watch for Xid events; will keep trying", "err", err)
-		}
-		sleep(ctx, retry.next())
-	}
-}
-
-func (s *Sampler) record(e Event) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.roster.count(e)
 }
 
 // guarded turns a panic in f into an error. Some of NVML's Go wrappers panic on odd answers.

@@ -34,6 +34,8 @@ type Driver struct {
 	CUDAVersion string
 	// Saved is true if the readings are those of one moment in the past.
 	Saved bool
+	// HidesProcesses is true if lists of processes may leave some out, as they do in a PID namespace.
+	HidesProcesses bool
 }
 
 // Device is a GPU's identity. Text that is not known is "".
@@ -52,6 +54,11 @@ type Device struct {
 	Architecture string
 	Serial       string
 	VBIOSVersion string
+}
+
+// HasUUID reports whether UUID is the GPU's own, and not one that stands in for it.
+func (d *Device) HasUUID() bool {
+	return d.UUID != "" && !strings.HasPrefix(d.UUID, "pci:") && !strings.HasPrefix(d.UUID, "index:")
 }
 
 // GPU is one GPU in a Snapshot.

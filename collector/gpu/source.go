@@ -39,6 +39,8 @@ type Inventory struct {
 	// driver need not list: those given to a virtual machine, or that may be
 	// hidden from this container.
 	Withheld []string
+	// Stale is true if Devices would have more after a Close.
+	Stale bool
 }
 
 // ErrLost is the error of a GPU that has left the bus.

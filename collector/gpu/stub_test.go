@@ -20,6 +20,8 @@ type stub struct {
 	expected, withheld       []string
 	discoverErr              error
 	discoverHang             chan struct{}
+	discoverDelay            time.Duration
+	stale                    bool
 	discoveries              []time.Time
 	closes, inside, overlaps int
 	events                   chan gpu.Event
@@ -70,8 +72,8 @@ func (s *stub) Discover(context.Context) (gpu.Inventory, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.discoveries = append(s.discoveries, time.Now())
-	s.block(s.discoverHang, 0)
-	inventory := gpu.Inventory{Driver: gpu.Driver{Source: "stub"}, Expected: s.expected, Withheld: s.withheld}
+	s.block(s.discoverHang, s.discoverDelay)
+	inventory := gpu.Inventory{Driver: gpu.Driver{Source: "stub"}, Expected: s.expected, Withheld: s.withheld, Stale: s.stale}
 	for i := range s.gpus {
 		inventory.Devices = append(inventory.Devices, gpu.Device{Index: gpu.Some(i)})
 	}
@@ -107,7 +109,7 @@ func (s *stub) Read(_ context.Context, d gpu.Device) (gpu.Readings, error) {
 }
 
 func (s *stub) Close() error {
-	s.change(func() { s.closes, s.overlaps = s.closes+1, s.overlaps+s.inside })
+	s.change(func() { s.closes, s.overlaps, s.stale = s.closes+1, s.overlaps+s.inside, false })
 	return nil
 }
 

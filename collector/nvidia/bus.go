@@ -5,6 +5,7 @@ package nvidia
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,13 +14,15 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// scanBus sorts the GPUs on the PCI bus into those that NVML, which lists
-// count of them, ought to list, and those that it need not. It reads only what
-// the kernel has cached, so a broken GPU cannot block it.
-func scanBus(sysfs, dev string, count int) (expected, withheld []string) {
+// A bus is the GPUs on the PCI bus, by the kernel driver that has them.
+type bus struct {
+	nvidia, none, other []string
+}
+
+// scanBus reads only what the kernel has cached, so a broken GPU cannot block it.
+func scanBus(sysfs string) (b bus) {
 	root := filepath.Join(sysfs, "bus/pci/devices")
 	entries, _ := os.ReadDir(root) // With no sysfs there is nothing to compare.
-	var bound []string
 	for _, entry := range entries {
 		dir := filepath.Join(root, entry.Name())
 		address, ok := gpu.ParsePCIBusID(entry.Name())
@@ -28,18 +31,37 @@ func scanBus(sysfs, dev string, count int) (expected, withheld []string) {
 		}
 		switch link, err := os.Readlink(filepath.Join(dir, "driver")); {
 		case err != nil:
-			expected = append(expected, address)
+			b.none = append(b.none, address)
 		case filepath.Base(link) == "nvidia":
-			bound = append(bound, address)
+			b.nvidia = append(b.nvidia, address)
 		default:
-			withheld = append(withheld, address)
+			b.other = append(b.other, address)
 		}
 	}
+	return b
+}
+
+// compareBus sorts the GPUs on the bus into those that NVML ought to list, and those that it need not.
+func (n *driver) compareBus(into *gpu.Inventory) {
+	b := scanBus(n.sysfs)
+	into.Expected, into.Withheld = b.none, b.other
 	// A container sees the host's whole bus, but only the device files of its own GPUs.
-	if count < len(bound) && usableDeviceFiles(dev) < len(bound) {
-		return expected, append(withheld, bound...)
+	usable := len(b.nvidia)
+	if n.count < len(b.nvidia) {
+		usable = usableDeviceFiles(n.dev)
 	}
-	return append(expected, bound...), withheld
+	for _, address := range b.nvidia {
+		// NVML makes its list at init, so it lacks a GPU that came back from a virtual machine since.
+		late := n.count < len(b.nvidia) && !slices.Contains(n.boundAtInit, address)
+		into.Stale = into.Stale || late
+		switch {
+		case usable >= len(b.nvidia) && !late:
+			into.Expected = append(into.Expected, address)
+		case late || usable <= n.count:
+			into.Withheld = append(into.Withheld, address)
+		default: // One of the container's own is gone, and only those who knew it can say which.
+		}
+	}
 }
 
 // isGPU tells a GPU from NVIDIA's other functions: NVSwitch bridges, audio, and virtual GPUs.

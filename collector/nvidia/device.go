@@ -24,6 +24,9 @@ type device struct {
 	// monitors are kept apart from the plan, because they hold C memory.
 	monitors map[monitorKey]*monitor
 
+	// answered is true once a vital has worked, and slow if the last turn at the gate kept others from theirs.
+	answered, slow bool
+
 	// These belong to the read under way.
 	ctx           context.Context
 	now           time.Time
@@ -117,6 +120,9 @@ func (d *device) read(ctx context.Context) (gpu.Readings, error) {
 	}
 
 	r := d.r
+	if d.driver.eventsFailing.Load() {
+		r.XidWatched = gpu.Some(false)
+	}
 	if d.resetRequired && (r.RecoveryAction == "" || r.RecoveryAction == gpu.RecoveryNone) {
 		r.RecoveryAction = gpu.RecoveryGPUReset
 	}
@@ -135,12 +141,16 @@ func (d *device) probe() (unread []*step) {
 		return nil
 	}
 
-	hadUtilization, worst := d.r.UtilizationRatio.Present(), nvml.SUCCESS
+	// Refusals are no failure on a GPU that has never had any of the vitals.
+	hadUtilization, worst := d.r.UtilizationRatio.Present(), ret
+	if d.answered {
+		worst = nvml.ERROR_UNKNOWN
+	}
 	for i, s := range d.vitals {
 		ret := d.do(s)
 		// A GPU that asks for a reset has answered, and its other readings may tell why.
 		if ret == nvml.SUCCESS || ret == nvml.ERROR_RESET_REQUIRED {
-			unread, worst = d.vitals[i+1:], nvml.SUCCESS
+			unread, worst, d.answered = d.vitals[i+1:], nvml.SUCCESS, true
 			break
 		}
 		if !refused(ret) || ret == nvml.ERROR_NO_PERMISSION {
@@ -166,7 +176,7 @@ func (d *device) readRest(vitals []*step) {
 	// Every GPU needs its turn at the gate, so each takes it when it is free and does other calls meanwhile.
 	gate, passed := d.driver.gate, false
 	for _, s := range slices.Concat(vitals, d.details) {
-		if !passed && gate.tryEnter() {
+		if !passed && !d.slow && gate.tryEnter() {
 			d.readInsideGate()
 			passed = true
 		}
@@ -175,7 +185,7 @@ func (d *device) readRest(vitals []*step) {
 	d.readProcesses()
 	switch {
 	case passed || d.fatal != nil:
-	case gate.enter(d.ctx):
+	case gate.enter(d.ctx, d.slow):
 		d.readInsideGate()
 	default:
 		d.fields.abandon(d.now)
@@ -194,7 +204,7 @@ func (d *device) readRest(vitals []*step) {
 }
 
 func (d *device) readInsideGate() {
-	defer d.driver.gate.leave()
+	defer func() { d.slow = d.driver.gate.leave() }()
 	d.readFields()
 	if d.links.grow() {
 		d.readFields() // Only now is it known which links to ask about.

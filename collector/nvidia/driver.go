@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -25,8 +26,12 @@ type driver struct {
 	isOpen bool
 	info   gpu.Driver
 	count  int
-	events nvml.EventSet // Nil if there are none to be had.
-	gate   gate
+	// boundAtInit holds the addresses of the GPUs that the kernel module had when NVML made its list.
+	boundAtInit []string
+	events      nvml.EventSet // Nil if there are none to be had.
+	gate        gate
+	// eventsFailing is true while the wait for events gives only errors.
+	eventsFailing atomic.Bool
 
 	mu      sync.Mutex
 	devices map[int]*device // By index.
@@ -50,7 +55,7 @@ func (n *driver) Discover(context.Context) (gpu.Inventory, error) {
 	for i := range n.count {
 		inventory.Devices = append(inventory.Devices, gpu.Device{Index: gpu.Some(i)})
 	}
-	inventory.Expected, inventory.Withheld = scanBus(n.sysfs, n.dev, n.count)
+	n.compareBus(&inventory)
 	return inventory, nil
 }
 
@@ -64,6 +69,7 @@ func (n *driver) open() (err error) {
 		}
 	}
 	lib := n.lib
+	n.boundAtInit = scanBus(n.sysfs).nvidia
 	if ret := lib.call("nvmlInit", lib.Init); ret != nvml.SUCCESS {
 		return n.openFailure("initialise NVML", ret)
 	}
@@ -75,13 +81,13 @@ func (n *driver) open() (err error) {
 	}
 	n.count = min(count, maxGPUs)
 
-	n.info = gpu.Driver{Source: sourceName}
-	n.info.Version, _ = get(lib, "nvmlSystemGetDriverVersion", lib.SystemGetDriverVersion)
-	if v, _ := get(lib, "nvmlSystemGetCudaDriverVersion", lib.SystemGetCudaDriverVersion); v > 0 {
+	n.info = gpu.Driver{Source: sourceName, HidesProcesses: inPIDNamespace(n.procfs)}
+	n.info.Version, _ = get(insistent{lib}, "nvmlSystemGetDriverVersion", lib.SystemGetDriverVersion)
+	if v, _ := get(insistent{lib}, "nvmlSystemGetCudaDriverVersion", lib.SystemGetCudaDriverVersion); v > 0 {
 		n.info.CUDAVersion = fmt.Sprintf("%d.%d", v/1000, v%1000/10)
 	}
 	if lib.has("nvmlEventSetWait") {
-		n.events, _ = get(lib, "nvmlEventSetCreate", lib.EventSetCreate)
+		n.events, _ = get(insistent{lib}, "nvmlEventSetCreate", lib.EventSetCreate)
 	}
 	return nil
 }

@@ -33,9 +33,13 @@ func (n *driver) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
 	if n.events == nil {
 		return nil
 	}
-	for ctx.Err() == nil {
+	for failures := 0; ctx.Err() == nil; {
 		started := time.Now()
 		data, ret := get(n.lib, "nvmlEventSetWait", with(n.events.Wait, uint32(eventWait.Milliseconds())))
+		if failures++; ret == nvml.SUCCESS || ret == nvml.ERROR_TIMEOUT {
+			failures = 0
+		}
+		n.eventsFailing.Store(failures > 3)
 		if ret == nvml.SUCCESS && data.EventType == nvml.EventTypeXidCriticalError {
 			if e, ok := n.event(data); ok {
 				emit(e)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -214,4 +215,74 @@ func TestGPUsOnTheBus(t *testing.T) {
 			Equal(t, "GPUs", len(s.Values("gpu_up")), 7+len(c.missing))
 		})
 	}
+}
+
+func TestSlowGPUTakesItsTurnLast(t *testing.T) {
+	r := newRig(t, 8)
+	r.scrape()
+	lib.GPU(3).Delay("nvmlDeviceGetFieldValues", stuckAfter+100*time.Millisecond)
+	r.scrape()
+	for range 3 {
+		r.scrape().Want(t, "gpu_recovery_action", 1, 1, 1, 1, 1, 1, 1, 1)
+	}
+}
+
+func TestGPUThatRefusesEverythingIsDown(t *testing.T) {
+	r := newRig(t, 2)
+	r.scrape()
+	lib.GPU(1).Fail(fakenvml.Any, 2) // INVALID_ARGUMENT
+	r.scrape()
+	r.scrape().Want(t, "gpu_up", 1, 0)
+}
+
+func TestOnlyGPUOfAContainerIsLost(t *testing.T) {
+	r := newRig(t, 1)
+	for i := range 8 {
+		AddPCIDevice(r.sysfs, fakenvml.PCIBusID(i), "0x030200", "nvidia")
+	}
+	WriteFile(r.dev, "nvidia5", "")
+	r.scrape().Want(t, "gpu_up", 1)
+	lib.GPU(0).Fail(fakenvml.Any, fakenvml.GPUIsLost)
+	lib.Driver().Set("gpus", 0)
+	r.await("gpu_error reason=missing uuid="+fakenvml.UUID(0), 1).Want(t, "gpu_up", 0)
+}
+
+func TestGPUBackFromAVirtualMachine(t *testing.T) {
+	r := newRig(t, 1)
+	AddPCIDevice(r.sysfs, fakenvml.PCIBusID(0), "0x030200", "nvidia")
+	source := r.source()
+	defer func() { Check(source.Close()) }()
+	Must(source.Discover(t.Context()))
+	AddPCIDevice(r.sysfs, fakenvml.PCIBusID(1), "0x030200", "nvidia")
+	inventory := Must(source.Discover(t.Context()))
+	Equal(t, "stale", inventory.Stale, true)
+	Equal(t, "expected", slices.Contains(inventory.Expected, fakenvml.PCIBusID(1)), false)
+}
+
+func TestFailingWaitForEventsShows(t *testing.T) {
+	r := newRig(t, 1)
+	r.scrape()
+	lib.Events().Fail(fakenvml.Any, fakenvml.GPUIsLost)
+	r.await("gpu_xid_watched", 0)
+	lib.Events().Heal()
+	r.await("gpu_xid_watched", 1)
+}
+
+func TestPauseForAReset(t *testing.T) {
+	r := newRig(t, 2)
+	r.scrape()
+	Equal(t, "error", r.sampler.Pause(time.Hour), nil)
+	Equal(t, "NVML is open", lib.Count(fakenvml.Open), 0)
+	calls := lib.Count(fakenvml.Calls)
+	s := r.scrape()
+	s.Want(t, "gpu_driver_paused", 1)
+	for _, name := range []string{"gpu_up", "gpu_driver_up", "gpu_error", "gpu_driver_error", "gpu_temperature_celsius"} {
+		s.Want(t, name)
+	}
+	Equal(t, "calls during the pause", lib.Count(fakenvml.Calls), calls)
+
+	r.sampler.Resume()
+	r.await("gpu_up", 1, 1)
+	lib.RaiseXid(1, 31)
+	r.await("gpu_xid_errors_total gpu=1", 1)
 }

@@ -16,7 +16,11 @@ func (d *device) planFields() {
 	d.fields = &batch{}
 	b, h, r := d.fields, d.handle, &d.r
 
-	b.value(live, nvml.FI_DEV_MEMORY_TEMP, plain, &r.MemoryTemperatureCelsius)
+	b.add(live, nvml.FI_DEV_MEMORY_TEMP, plain, func(v gpu.Value) {
+		if r.MemoryTemperatureCelsius = v; v.Or(1) == 0 { // The board has no such sensor.
+			r.MemoryTemperatureCelsius = gpu.Value{}
+		}
+	})
 	b.value(once, nvml.FI_DEV_TEMPERATURE_GPU_MAX_TLIMIT, plain, &r.MarginLimits.Operating)
 	b.value(once, nvml.FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT, plain, &r.MarginLimits.Slowdown)
 	b.value(once, nvml.FI_DEV_TEMPERATURE_SHUTDOWN_TLIMIT, plain, &r.MarginLimits.Shutdown)
@@ -92,6 +96,9 @@ func (d *device) planECC() {
 	// SRAM has no fields.
 	status := call(recent, "nvmlDeviceGetSramEccErrorStatus", func() nvml.Return {
 		s, ret := h.GetSramEccErrorStatus()
+		if ret != nvml.SUCCESS && !ecc.SRAMThresholdExceeded.Present() {
+			return ret // The counts are those of the calls below.
+		}
 		ecc.SRAM = gpu.ErrorCounts{Corrected: number(s.VolatileCor, ret, plain), Uncorrected: number(s.VolatileUncParity+s.VolatileUncSecDed, ret, plain)}
 		ecc.SRAMThresholdExceeded = isOn(number(s.BThresholdExceeded, ret, plain))
 		return ret

@@ -36,8 +36,11 @@ func (g gate) tryEnter() bool {
 	}
 }
 
-// enter waits for the gate, but not for a holder that is stuck.
-func (g gate) enter(ctx context.Context) bool {
+// enter waits for the gate, but not for a holder that is stuck. One that is slow lets the others go first.
+func (g gate) enter(ctx context.Context, slow bool) bool {
+	if slow {
+		time.Sleep(stuckAfter / 2)
+	}
 	deadline := time.Now().Add(maxQueue)
 	for {
 		patience := stuckAfter
@@ -58,7 +61,9 @@ func (g gate) enter(ctx context.Context) bool {
 	}
 }
 
-func (g gate) leave() {
-	g.since.Store(nil)
+// leave reports whether the gate was held for so long that others gave up.
+func (g gate) leave() (slow bool) {
+	slow = time.Since(*g.since.Swap(nil)) >= stuckAfter
 	<-g.held
+	return slow
 }

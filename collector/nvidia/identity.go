@@ -30,7 +30,7 @@ func (n *driver) handleOf(index int) (nvml.Device, nvml.Return) {
 
 // Identify attaches a GPU, which can take seconds, and reads what never changes about it.
 func (n *driver) Identify(_ context.Context, id gpu.Device) (gpu.Device, error) {
-	lib, index := n.lib, id.Index.Or(-1)
+	lib, index := insistent{n.lib}, id.Index.Or(-1)
 	h, ret := n.handleOf(index)
 	if ret != nvml.SUCCESS {
 		return id, failure("open the GPU", ret)

@@ -5,6 +5,7 @@ package nvidia
 import (
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -80,6 +81,19 @@ func (l *library) call(symbol string, f func() nvml.Return) (ret nvml.Return) {
 		}
 	}()
 	return f()
+}
+
+// insistent is for calls whose result is kept for good, where a passing failure would be too.
+type insistent struct{ *library }
+
+func (l insistent) call(symbol string, f func() nvml.Return) (ret nvml.Return) {
+	for range 3 {
+		if ret = l.library.call(symbol, f); ret == nvml.SUCCESS || refused(ret) {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return ret
 }
 
 // A caller makes guarded calls.

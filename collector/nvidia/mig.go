@@ -21,6 +21,8 @@ type migPlan struct {
 	counter *step
 	// devices are those of the read under way. Handles go stale and are reused, so none outlives it.
 	devices []migDevice
+	// partial is true if a device could not be read.
+	partial bool
 	// facts are kept by UUID, which is fixed for a device's life.
 	facts map[string]migFacts
 }
@@ -47,7 +49,7 @@ func (d *device) planMIG() {
 
 func (d *device) readMIG() {
 	p := d.mig
-	d.r.MIGInstances, p.devices = nil, nil
+	d.r.MIGInstances, p.devices, p.partial = nil, nil, false
 	if !d.r.MIGEnabled.Or(false) {
 		return
 	}
@@ -56,6 +58,7 @@ func (d *device) readMIG() {
 	for place := range min(p.places, maxMIGDevices) {
 		h, ret := get(d, "nvmlDeviceGetMigDeviceHandleByIndex", with(d.handle.GetMigDeviceHandleByIndex, place))
 		if ret != nvml.SUCCESS {
+			p.partial = p.partial || ret != nvml.ERROR_NOT_FOUND && !refused(ret)
 			continue
 		}
 		m := migDevice{handle: h}
@@ -63,6 +66,7 @@ func (d *device) readMIG() {
 		m.uuid, _ = get(d, "nvmlDeviceGetUUID", h.GetUUID)
 		if m.migFacts, known = p.facts[m.uuid]; !known {
 			if m.migFacts, known = d.migFacts(h); !known {
+				p.partial = true
 				continue
 			}
 		}

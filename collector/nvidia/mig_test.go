@@ -50,6 +50,11 @@ func TestSlicesAnswerWhereTheirParentMayNot(t *testing.T) {
 	s.Want(t, "gpu_mig_memory_used_bytes", 5*mib)
 	s.Want(t, "gpu_process_info gpu_instance=3 pid=77", 1)
 	s.Want(t, "gpu_read_errors_total", 0, 0, 0)
+
+	g.Partition(2, fakenvml.SevenSlices()[:2]...)
+	g.MIG(1).Fail("nvmlDeviceGetComputeRunningProcesses_v3", 0)
+	g.MIG(0).Fail("nvmlDeviceGetGpuInstanceId", fakenvml.Unknown)
+	r.scrape().Want(t, "gpu_processes")
 }
 
 func TestSlicesChangeDuringARead(t *testing.T) {

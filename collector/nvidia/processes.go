@@ -5,6 +5,7 @@ package nvidia
 import (
 	"cmp"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -147,7 +148,7 @@ func (d *device) listSliceProcesses() (entries []nvml.ProcessInfo, ok bool) {
 			entries = append(entries, e)
 		}
 	}
-	return entries, true
+	return entries, !d.mig.partial
 }
 
 func addUtilization(processes []gpu.Process, samples []nvml.ProcessUtilizationSample) {
@@ -160,4 +161,11 @@ func addUtilization(processes []gpu.Process, samples []nvml.ProcessUtilizationSa
 	for i := range processes {
 		processes[i].UtilizationRatio = number(newest[processes[i].PID].SmUtil, nvml.SUCCESS, percent)
 	}
+}
+
+// inPIDNamespace reports whether this process is in a PID namespace other than
+// the host's, whose number the kernel fixes. NVML then lists only the processes in it.
+func inPIDNamespace(procfs string) bool {
+	link, err := os.Readlink(filepath.Join(procfs, "self/ns/pid"))
+	return err == nil && link != "pid:[4026531836]"
 }

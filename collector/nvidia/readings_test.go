@@ -232,3 +232,15 @@ func TestNVLinkOfOtherGenerations(t *testing.T) {
 	s.Want(t, "gpu_nvlink_errors_total gpu=1", 5, 7, 6)
 	s.Want(t, "gpu_nvlink_links gpu=2")
 }
+
+func TestSoundGPUWithFewSensorsIsQuiet(t *testing.T) {
+	r := newRig(t, 1)
+	lib.All().Set("field.82", 0)
+	lib.All().Fail("nvmlDeviceGetSramEccErrorStatus", fakenvml.NotSupported)
+	for range 30 {
+		s := r.scrapeAfter(35 * time.Second)
+		s.Want(t, "gpu_ecc_location_errors_total location=sram", 2, 0)
+		s.Want(t, "gpu_memory_temperature_celsius")
+		s.Want(t, "gpu_read_errors_total", 0, 0, 0)
+	}
+}

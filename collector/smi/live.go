@@ -19,11 +19,16 @@ import (
 const (
 	// runLimit ends a command that hangs, so that a later one gets its chance.
 	runLimit = time.Minute
+	// listLimit is how long a discovery waits for one run, before it goes on without what that would have said.
+	listLimit = 10 * time.Second
 	// maxGPUs bounds the search for GPUs one by one.
 	maxGPUs = 64
 )
 
-type live struct{ command []string }
+type live struct {
+	command   []string
+	listLimit time.Duration
+}
 
 // An Option configures the Source of NewSource.
 type Option func(*live)
@@ -37,7 +42,7 @@ func WithCommand(program string, args ...string) Option {
 // NewSource returns a Source that runs nvidia-smi. It runs it once for each
 // GPU in each read, so that a GPU that hangs holds up no other.
 func NewSource(options ...Option) gpu.Source {
-	l := &live{command: []string{"nvidia-smi"}}
+	l := &live{command: []string{"nvidia-smi"}, listLimit: listLimit}
 	for _, option := range options {
 		option(l)
 	}
@@ -45,45 +50,62 @@ func NewSource(options ...Option) gpu.Source {
 }
 
 func (l *live) Discover(ctx context.Context) (gpu.Inventory, error) {
-	r, err := l.run(ctx)
+	r, err := l.run(ctx, l.listLimit)
+	// One GPU that hangs holds up the whole report, and older drivers print nothing of the others once one is lost.
+	if timedOut(err) || err == nil && len(r.gpus) > 0 && !r.anyAnswered() {
+		if probed := l.probe(ctx); probed.anyAnswered() {
+			r, err = probed, nil
+		}
+	}
 	if err != nil {
 		return gpu.Inventory{Driver: gpu.Driver{Source: sourceName}}, err
 	}
-	if !slices.ContainsFunc(r.gpus, func(e entry) bool { return e.err == nil }) && len(r.gpus) > 0 {
-		l.probe(ctx, r)
-	}
+	r.driver.HidesProcesses = true // Nothing says where the command runs, or what it may see there.
 	return r.inventory(), nil
 }
 
-// probe looks for GPUs by index. Older drivers print nothing of the others once one is lost.
-func (l *live) probe(ctx context.Context, into *report) {
-	for index := range maxGPUs {
-		r, err := l.run(ctx, "-i", strconv.Itoa(index))
-		if err != nil || len(r.gpus) == 0 {
+func timedOut(err error) bool {
+	var driverErr *gpu.DriverError
+	return errors.As(err, &driverErr) && driverErr.Reason == gpu.ReasonTimeout
+}
+
+// probe looks for GPUs one by one. It gives up after three in a row that hang.
+func (l *live) probe(ctx context.Context) *report {
+	found := &report{}
+	for index, hung := 0, 0; index < maxGPUs && hung < 3; index++ {
+		r, err := l.run(ctx, l.listLimit, "-i", strconv.Itoa(index))
+		if timedOut(err) {
+			hung++
+			found.gpus = append(found.gpus, entry{device: gpu.Device{Index: gpu.Some(index)}, err: err})
+			continue
+		}
+		if hung = 0; err != nil || len(r.gpus) == 0 {
 			break
 		}
-		if r.driver.Version != "" {
-			into.driver = r.driver
+		if r.anyAnswered() {
+			found.driver = r.driver
 		}
-		for _, e := range r.gpus {
-			_ = into.add(e) // One machine cannot have two GPUs at an address.
-		}
+		r.gpus[0].device.Index = gpu.Some(index)
+		_ = found.add(r.gpus[0]) // One machine cannot have two GPUs at an address.
 	}
-	into.number()
+	return found
 }
 
 func (l *live) Read(ctx context.Context, device gpu.Device) (gpu.Readings, error) {
-	r, err := l.run(ctx, "-i", cmp.Or(device.PCIBusID, device.Index.String()))
+	r, err := l.run(ctx, runLimit, "-i", cmp.Or(device.PCIBusID, device.Index.String()))
 	if err != nil {
 		return gpu.Readings{}, err
+	}
+	if device.PCIBusID == "" && len(r.gpus) == 1 {
+		device = r.gpus[0].device // It was asked for by index.
 	}
 	return r.read(device)
 }
 
 func (*live) Close() error { return nil }
 
-func (l *live) run(ctx context.Context, args ...string) (*report, error) {
-	ctx, cancel := context.WithTimeout(ctx, runLimit)
+func (l *live) run(ctx context.Context, limit time.Duration, args ...string) (*report, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, l.command[0], slices.Concat(l.command[1:], []string{"-q", "-x"}, args)...)
 	cmd.WaitDelay = time.Second // A child of the command may hold its output open.

@@ -16,7 +16,7 @@ import (
 
 // command stands in for nvidia-smi with a script, which runs in dir and gets the id of -i as $4.
 func command(dir, script string) gpu.Source {
-	return smi.NewSource(smi.WithCommand("sh", WriteFile(dir, "nvidia-smi", "cd \"$(dirname \"$0\")\"\n"+script)))
+	return smi.NewSource(smi.WithCommand("sh", WriteFile(dir, "nvidia-smi", "cd \"$(dirname \"$0\")\"\n"+script)), smi.WithListLimit(time.Second))
 }
 
 func TestLiveCommandIsRunForEachRead(t *testing.T) {
@@ -61,4 +61,18 @@ func TestCommandThatFails(t *testing.T) {
 	scrape(t, smi.NewSource(smi.WithCommand(missing))).Want(t, "gpu_driver_error reason=library_not_found", 1)
 	Check(os.WriteFile(missing, nil, 0o600))
 	scrape(t, smi.NewSource(smi.WithCommand(missing))).Want(t, "gpu_driver_error reason=no_permission", 1)
+}
+
+func TestGPUThatHangsFromTheStart(t *testing.T) {
+	dir := t.TempDir()
+	WriteFile(dir, "0", machine(3, 1, 2))
+	WriteFile(dir, "2", machine(3, 0, 1))
+	sampler := gpu.NewSampler(command(dir, `case "$4" in
+		0|0000:10:00.0) cat 0;;
+		2|0000:12:00.0) cat 2;;
+		""|1) exec sleep 600;;
+		*) echo "No devices were found"; exit 6;;
+	esac`), gpu.WithTimeout(time.Second))
+	defer func() { Check(sampler.Close()) }()
+	Eventually(t, "the others are served", func() bool { return Gather(t, collector.New(sampler)).Has("gpu_up", 1, 0, 1) })
 }

@@ -29,6 +29,14 @@ func eccCountsOf(n *node) (ecc gpu.ECC) {
 		ecc.SRAM.Uncorrected = sum(n.number(count, "sram_uncorrectable_parity"), n.number(count, "sram_uncorrectable_sec_ded", "sram_uncorrectable_secded"))
 	}
 	ecc.Total = gpu.ErrorCounts{Corrected: sum(ecc.DRAM.Corrected, ecc.SRAM.Corrected), Uncorrected: sum(ecc.DRAM.Uncorrected, ecc.SRAM.Uncorrected)}
+	if n != nil && (n.says("Unknown Error") || n.says("GPU requires reset") || n.says("ERR!")) {
+		// A part could not be read, so a sum of 0 would be a guess.
+		for _, total := range []*gpu.Value{&ecc.Total.Corrected, &ecc.Total.Uncorrected} {
+			if total.Or(0) == 0 {
+				*total = gpu.Value{}
+			}
+		}
+	}
 	return ecc
 }
 

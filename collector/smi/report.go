@@ -137,6 +137,10 @@ func (r *report) number() {
 	}
 }
 
+func (r *report) anyAnswered() bool {
+	return slices.ContainsFunc(r.gpus, func(e entry) bool { return e.err == nil })
+}
+
 func (r *report) inventory() gpu.Inventory {
 	inventory := gpu.Inventory{Driver: r.driver}
 	for _, e := range r.gpus {

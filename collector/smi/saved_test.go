@@ -138,6 +138,7 @@ func TestBadReports(t *testing.T) {
 		"not a report":          {"hello", "\x00\x01\x02\xff", "<html></html>", "Driver Version: 5"},
 		"summary table":         {"| NVIDIA-SMI 550.54.15   Driver Version: 550.54.15 |"},
 		"counts 3 GPUs":         {twoOfThree},
+		"heading of a GPU":      {machine(8, 1, 2, 3, 4, 5, 6, 7) + "GPU 00000000:3"},
 		"lost its indentation":  {regexp.MustCompile(`(?m)^ +`).ReplaceAllString(text, "")},
 		"more than one machine": {text + strings.Replace(text, "GPU-a", "GPU-b", 1)},
 		"line 8 is not valid":   {strings.Replace(xml, "</product_name>", "</name>", 1)},
@@ -163,6 +164,11 @@ func TestEveryCutIsNoticed(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestECCTotalIsNotGuessed(t *testing.T) {
+	scrapeText(t, "Attached GPUs : 1\nGPU 0000:01:00.0\n ECC Errors\n  Volatile\n   SRAM Uncorrectable : 0\n   DRAM Uncorrectable : Unknown Error\n Fan Speed : 1 %\n Temperature\n  GPU Current Temp : 40 C\n").
+		Want(t, "gpu_ecc_errors_total")
 }
 
 func TestReportOfSomeSections(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 
 var gpuHeading = regexp.MustCompile(`^GPU ([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])$`)
 
+var partOfHeading = regexp.MustCompile(`\nG(P(U( [0-9A-F:]*\.?)?)?)?\s*$`)
+
 // parseText returns a tree for each report in the text. Each GPU is a child
 // named "gpu", whose value is its address.
 func parseText(text string) (roots []*node, err error) {
@@ -58,6 +60,9 @@ func parseText(text string) (roots []*node, err error) {
 	}
 	// Other text names a driver version too, such as that of "nvidia-smi --version".
 	roots = slices.DeleteFunc(roots, func(root *node) bool { return root.value == "" && root.child("gpu", "attached_gpus") == nil })
+	if len(roots) > 0 && partOfHeading.MatchString(text[max(0, len(text)-40):]) {
+		return nil, cutShort("it ends in the heading of a GPU")
+	}
 	lost := len(unreachable(text))
 	for _, root := range roots {
 		if err := checkWhole(root, lost); err != nil {

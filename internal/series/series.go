@@ -15,18 +15,25 @@ import (
 
 // A Family is a metric. It is a counter if its name ends in _total, and otherwise a gauge.
 type Family struct {
-	Desc    *prometheus.Desc
+	desc    *prometheus.Desc
 	counter bool
 }
 
 // NewFamily describes a metric. Each of its series must have exactly these labels.
 func NewFamily(name, help string, labels ...string) *Family {
-	return &Family{Desc: prometheus.NewDesc(name, help, labels, nil), counter: strings.HasSuffix(name, "_total")}
+	return &Family{desc: prometheus.NewDesc(name, help, labels, nil), counter: strings.HasSuffix(name, "_total")}
 }
 
 // NewGPUFamily describes a metric that has the labels of [Of], and more.
 func NewGPUFamily(name, help string, more ...string) *Family {
 	return NewFamily(name, help, append([]string{"gpu", "uuid"}, more...)...)
+}
+
+// Describe sends the descriptions of families.
+func Describe(out chan<- *prometheus.Desc, families ...*Family) {
+	for _, f := range families {
+		out <- f.desc
+	}
 }
 
 // Labels are label pairs, which any number of series may share.
@@ -97,7 +104,7 @@ type metric struct {
 	value  float64
 }
 
-func (m *metric) Desc() *prometheus.Desc { return m.family.Desc }
+func (m *metric) Desc() *prometheus.Desc { return m.family.desc }
 
 func (m *metric) Write(out *dto.Metric) error {
 	out.Label = m.labels

@@ -1,0 +1,98 @@
+package gpu
+
+import "time"
+
+// resumeGrace is how long a pause still shows while the driver is being opened again, which takes seconds.
+const resumeGrace = 30 * time.Second
+
+// A pause is guarded by Sampler.mu.
+type pause struct {
+	expiry *time.Timer
+	// drained is true once no read is in the driver, so that it can be closed.
+	drained         bool
+	released, ended chan struct{}
+}
+
+func (p *pause) wantsRelease() bool { return p != nil && p.drained }
+
+// Pause closes the Source, so that a GPU can be reset or the driver unloaded,
+// until Resume or until d has passed. During a pause it sets the time anew.
+// If a call is stuck in the driver it returns [ErrStuck], and reading goes on.
+func (s *Sampler) Pause(d time.Duration) error {
+	s.mu.Lock()
+	var reads []*read
+	if s.session != nil {
+		reads = s.session.reading()
+	}
+	p := s.pause
+	if p == nil {
+		p = &pause{released: make(chan struct{}), ended: make(chan struct{})}
+		p.expiry = time.AfterFunc(d, func() { s.endPause(p) })
+		s.pause, s.last = p, nil
+	}
+	p.expiry.Reset(d)
+	s.mu.Unlock()
+
+	for _, r := range reads {
+		if !await(r.done, r.started.Add(s.timeout)) {
+			s.endPause(p)
+			return ErrStuck
+		}
+	}
+	s.mu.Lock()
+	p.drained = true
+	s.mu.Unlock()
+	s.nudge()
+	// A discovery may be under way, and then the wait for events has to end.
+	select {
+	case <-p.released:
+		s.log.Info("paused: the driver is closed", "for", d)
+	case <-p.ended:
+	case <-time.After(s.timeout + releaseTimeout):
+		s.endPause(p)
+		return ErrStuck
+	}
+	return nil
+}
+
+// Resume ends a pause, if there is one. Snapshots show it until the driver has been tried again.
+func (s *Sampler) Resume() {
+	s.mu.Lock()
+	p := s.pause
+	s.mu.Unlock()
+	s.endPause(p)
+}
+
+func (s *Sampler) endPause(p *pause) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p == nil || s.pause != p {
+		return
+	}
+	p.expiry.Stop()
+	if isClosed(p.released) {
+		s.log.Info("resuming")
+		s.resumed, s.opening, s.driverErr = time.Now(), newOpening(), nil
+	}
+	s.pause, s.last = nil, nil
+	close(p.ended)
+}
+
+// sitOutPause is called while the Source is closed, and returns when it may be opened.
+func (s *Sampler) sitOutPause() {
+	for s.ctx.Err() == nil {
+		s.mu.Lock()
+		p := s.pause
+		if p == nil {
+			s.mu.Unlock()
+			return
+		}
+		close(p.released)
+		s.mu.Unlock()
+		select {
+		case <-p.ended:
+		case <-s.ctx.Done():
+			s.endPause(p)
+		}
+	}
+}
