@@ -14,11 +14,16 @@ import (
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/buildinfo"
+	"github.com/gputl/gputl/internal/statedir"
 )
 
+// auto is the default of flags whose value depends on others.
+const auto = "auto"
+
 type flags struct {
-	web        *web.FlagConfig
-	apiAddress string
+	web                    *web.FlagConfig
+	apiAddress             string
+	socket, stateDir, kmsg string
 
 	source                  string
 	readTimeout             time.Duration
@@ -38,6 +43,10 @@ func newApp() (*kingpin.Application, *flags) {
 	app.HelpFlag.Short('h')
 	f := &flags{web: kingpinflag.AddFlags(app, ":9090"), groups: map[string]*bool{}}
 	app.Flag("api.listen-address", "Address of the API for gputl. Empty turns it off.").Default(api.DefaultAddress).StringVar(&f.apiAddress)
+
+	app.Flag("api.socket", "Unix socket with the API, which needs no token. By default it is gputld.sock in the state folder. Empty turns it off.").Default(auto).StringVar(&f.socket)
+	app.Flag("state.dir", "Folder for findings, events, the token and the socket. By default it is /var/lib/gputl for root, and else the user's state folder. Empty stores nothing.").Default(auto).StringVar(&f.stateDir)
+	app.Flag("kmsg.path", "Kernel log to follow: /dev/kmsg, which is the default with the nvml source, or a log file. Empty turns it off.").Default(auto).StringVar(&f.kmsg)
 
 	source := "nvml"
 	if runtime.GOOS == "windows" {
@@ -66,11 +75,17 @@ func newApp() (*kingpin.Application, *flags) {
 	app.Flag("log.level", "Least severe messages to log: debug, info, warn or error.").Default("info").EnumVar(&f.logLevel, "debug", "info", "warn", "error")
 	app.Flag("log.format", "Form of the log: logfmt or json.").Default("logfmt").EnumVar(&f.logFormat, "logfmt", "json")
 	bindEnvironment(app)
+	app.Action(func(*kingpin.ParseContext) error {
+		if f.stateDir == auto {
+			f.stateDir = string(statedir.Default())
+		}
+		return nil
+	})
 	return app, f
 }
 
 // offIfEmpty are the flags whose variable counts even when it is empty, which kingpin takes for unset.
-var offIfEmpty = []string{"api.listen-address"}
+var offIfEmpty = []string{"api.listen-address", "api.socket", "state.dir", "kmsg.path"}
 
 func bindEnvironment(app *kingpin.Application) {
 	for _, flag := range app.Model().Flags {
@@ -97,4 +112,24 @@ func (f *flags) groupsOn() (names []string) {
 		}
 	}
 	return names
+}
+
+func (f *flags) socketPath() string {
+	switch {
+	case f.socket != auto:
+		return f.socket
+	case f.stateDir == "":
+		return ""
+	}
+	return statedir.Dir(f.stateDir).Socket()
+}
+
+func (f *flags) kmsgPath() string {
+	switch {
+	case f.kmsg != auto:
+		return f.kmsg
+	case f.source == "nvml":
+		return "/dev/kmsg"
+	}
+	return ""
 }

@@ -12,6 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputl/gputl/collector"
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/kmsg"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/health"
 	. "github.com/gputl/gputl/internal/testkit"
 )
 
@@ -63,5 +67,43 @@ func TestMetricsPage(t *testing.T) {
 		rows := slices.DeleteFunc(metricRows(collector.New(nil, collector.WithOnlyGroups(g.Name))), func(row string) bool { return slices.Contains(always, row) })
 		section(g.Name, strings.ToUpper(g.Help[:1])+g.Help[1:]+". "+flag, rows)
 	}
+	section("Verdicts", "Always on. See [Health](health.md).", metricRows(newMonitor(t)))
+	section("Kernel log", "On with `--kmsg.path`.", metricRows(kmsg.Follow("")))
 	Golden(t, "../../docs/metrics.md", page)
+}
+
+func newMonitor(t *testing.T) *health.Monitor {
+	sampler := gpu.NewSampler(Must(sim.NewSource()))
+	m := Must(health.NewMonitor(sampler))
+	t.Cleanup(func() {
+		Check(m.Close())
+		Check(sampler.Close())
+	})
+	return m
+}
+
+func TestChecksPage(t *testing.T) {
+	page := generated + "# Checks\n\n[Health](health.md) says what each finds. `gputl health-checks` prints the same.\n"
+	for _, c := range newMonitor(t).Checks() {
+		page += fmt.Sprintf("\n## %s\n\n%s\n", c.Name, c.Description)
+		for i, s := range c.Settings {
+			if i == 0 {
+				page += "\n| Setting | Default | Why |\n|---|---|---|\n"
+			}
+			page += fmt.Sprintf("| `%s` | %g | %s |\n", s.Name, s.Value, s.Reason)
+		}
+	}
+	Golden(t, "../../docs/checks.md", page)
+}
+
+func TestXidsPage(t *testing.T) {
+	page := generated + "# Xids\n\nWhat one event with each code calls for. The classes follow NVIDIA's Xid catalogue of October 2025.\n" +
+		"Codes 144 to 150 go by their sub-code and 154 by its text, which only the kernel log has.\n" +
+		"A code that is not here is `degraded` for an hour.\n\n| State | Action | |\n|---|---|---|\n"
+	for code := range 200 {
+		if e := health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}); !strings.Contains(e.Meaning, "not known to use") {
+			page += fmt.Sprintf("| %s | %s | %s |\n", e.State, e.Action, e.Meaning)
+		}
+	}
+	Golden(t, "../../docs/xids.md", page)
 }

@@ -158,6 +158,18 @@ const (
 	RecoveryOther RecoveryAction = "other"
 )
 
+// RecoveryActionOf returns the action that the driver means by a number, or "" if that is not known.
+func RecoveryActionOf(code int) RecoveryAction {
+	known := [...]RecoveryAction{
+		RecoveryNone, RecoveryGPUReset, RecoveryNodeReboot, RecoveryDrainP2P,
+		RecoveryDrainAndReset, RecoveryIMEXDomain, RecoveryBusReset, RecoverySystemReboot,
+	}
+	if code < 0 || code >= len(known) {
+		return ""
+	}
+	return known[code]
+}
+
 // ComputeMode says who may compute on a GPU. It is "" if the driver does not say.
 type ComputeMode string
 

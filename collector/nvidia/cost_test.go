@@ -82,7 +82,7 @@ func TestUnsupportedCallIsProbedRarely(t *testing.T) {
 	r.scrape().Want(t, "gpu_temperature_margin_celsius", 20)
 }
 
-func TestHeapStaysFlat(t *testing.T) {
+func TestHeapStaysFlatAtLength(t *testing.T) {
 	r := newRig(t, 1)
 	lib.All().Set("field.91", 0)
 	heapAfter := func(from, to int64) int64 {
@@ -103,7 +103,7 @@ func TestHeapStaysFlat(t *testing.T) {
 	}
 	before := heapAfter(0, 1000)
 	// A leak of only 8 bytes in each read would be three times this.
-	if grown := heapAfter(1000, 100_000) - before; grown > 256<<10 {
+	if grown := heapAfter(1000, int64(Length(100_000))) - before; grown > 256<<10 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 	Equal(t, "samples for the GPU and its slice", lib.Count(fakenvml.Samples), 4)

@@ -3,6 +3,7 @@
 package nvidia
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -130,11 +131,6 @@ func (d *device) planRepairs() {
 		enabled(recent, "nvmlDeviceGetRetiredPagesPendingStatus", h.GetRetiredPagesPendingStatus, &pages.Pending))
 }
 
-var recoveryActions = map[float64]gpu.RecoveryAction{
-	0: gpu.RecoveryNone, 1: gpu.RecoveryGPUReset, 2: gpu.RecoveryNodeReboot, 3: gpu.RecoveryDrainP2P,
-	4: gpu.RecoveryDrainAndReset, 5: gpu.RecoveryIMEXDomain, 6: gpu.RecoveryBusReset, 7: gpu.RecoverySystemReboot,
-}
-
 func (d *device) planRecovery() {
 	var action gpu.Value
 	// Older drivers have two flags in place of the action.
@@ -154,10 +150,8 @@ func recoveryAction(action gpu.Value, reset, drain gpu.Flag) gpu.RecoveryAction 
 	// A code far past the known ones is garbage rather than a new action.
 	const highestBelievable = 32
 	switch code, ok := action.Get(); {
-	case ok && recoveryActions[code] != "":
-		return recoveryActions[code]
-	case ok && code > 0 && code <= highestBelievable:
-		return gpu.RecoveryOther
+	case ok && code >= 0 && code <= highestBelievable:
+		return cmp.Or(gpu.RecoveryActionOf(int(code)), gpu.RecoveryOther)
 	case reset.Or(false):
 		return gpu.RecoveryGPUReset
 	case drain.Or(false):

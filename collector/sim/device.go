@@ -30,7 +30,11 @@ type device struct {
 	limitWatts  float64
 	// inletCelsius differs with the place in the chassis.
 	inletCelsius float64
-	faults       faults
+	// faults holds since when each has been there.
+	faults map[string]time.Time
+	hang   chan struct{} // Not nil while reads hang. Closing it releases them.
+	// forced, unless it is Mixed, replaces the load of spec, so that a fault can show.
+	forced Load
 
 	started, at time.Time
 	// work has an entry for each slice, or one for the whole GPU.
@@ -50,7 +54,7 @@ func newDevice(spec GPU, index int, seed uint64, now time.Time) (*device, error)
 		return nil, err
 	}
 	d := &device{
-		model: m, spec: spec, seed: seed, index: uint64(index), started: now, at: now,
+		model: m, spec: spec, seed: seed, index: uint64(index), started: now, at: now, faults: map[string]time.Time{},
 		limitWatts: cmp.Or(spec.PowerLimitWatts, m.maxWatts), work: make([]work, 1),
 	}
 	if spec.MIG {
@@ -65,6 +69,9 @@ func newDevice(spec GPU, index int, seed uint64, now time.Time) (*device, error)
 	if m.repairs != noECC {
 		d.id.Serial = fmt.Sprintf("SIM%010d", hash(seed, d.index, 7)%1e10)
 	}
+	// An energy counter that falls is the sign of a reset. So that a restart of the
+	// process is not one, it starts above all that an earlier process can have counted.
+	d.joules = m.maxWatts * max(now.Sub(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)), 24*time.Hour).Truncate(time.Second).Seconds()
 	d.respond()
 	d.celsius = d.steadyCelsius()
 	return d, nil
@@ -100,7 +107,7 @@ func (d *device) respond() {
 	d.utilization, d.draw = 0, 0
 	held := false
 	for i := range d.work {
-		w := workAt(d.spec.Load, d.seed, d.index<<8|uint64(i), d.at.Sub(d.started))
+		w := workAt(cmp.Or(d.forced, d.spec.Load), d.seed, d.index<<8|uint64(i), d.at.Sub(d.started))
 		d.work[i] = w
 		d.utilization += w.utilization / float64(len(d.work))
 		d.draw += w.utilization * w.intensity / float64(len(d.work))

@@ -3,19 +3,32 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-type faults struct {
-	lost bool
-	hang chan struct{} // Not nil while reads hang. Closing it releases them.
+var errNoDriver = &gpu.DriverError{Reason: gpu.ReasonDriverNotLoaded, Message: "the simulated kernel module is not loaded"}
+
+// switchAddress is where the simulated NVSwitch is.
+const switchAddress = "0000:05:00.0"
+
+// FaultKind describes one kind of fault.
+type FaultKind struct{ Name, Description string }
+
+// Faults lists the kinds of fault that a Source can have.
+func Faults() []FaultKind {
+	kinds := []FaultKind{{"xid:N", "one Xid with the code N"}, {"sxid:N", "one fatal SXid of an NVSwitch"}}
+	for _, f := range faults {
+		kinds = append(kinds, FaultKind{f.name, f.about})
+	}
+	return kinds
 }
 
 // Fault breaks the GPU that id names: an index, a UUID or a PCI address. The
-// kind is "lost" or "hang", which last until Heal, or one Xid, as in "xid:79".
+// kind is one of [Faults], and lasts until Heal.
 func (s *Source) Fault(id, kind string) error {
 	d, err := s.find(id)
 	if err != nil {
@@ -23,33 +36,56 @@ func (s *Source) Fault(id, kind string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch code, isXid := strings.CutPrefix(kind, "xid:"); {
-	case isXid:
-		return s.raise(d, code)
-	case kind == "lost":
-		d.faults.lost = true
-	case kind != "hang":
-		return fmt.Errorf("no fault is called %q; there are lost, hang and xid:N", kind)
-	case d.faults.hang == nil:
-		d.faults.hang = make(chan struct{})
+	if name, code, isEvent := strings.Cut(kind, ":"); isEvent && (name == "xid" || name == "sxid") {
+		return s.raise(d, gpu.EventKind(name), code)
+	}
+	i := slices.IndexFunc(faults, func(f fault) bool { return f.name == kind })
+	if i < 0 {
+		var names []string
+		for _, k := range Faults() {
+			names = append(names, k.Name)
+		}
+		return fmt.Errorf("no fault is called %.40q; there are %s", kind, strings.Join(names, ", "))
+	}
+	if f := faults[i]; f.needs != nil && !f.needs(d) {
+		return fmt.Errorf("this %s has nothing in which %s could show", d.key, kind)
+	}
+	if !d.has(kind) {
+		s.advanceAll()
+		d.faults[kind] = s.now()
+		s.forceLoads()
+	}
+	if kind == "hang" && d.hang == nil {
+		d.hang = make(chan struct{})
 	}
 	return nil
 }
 
-func (s *Source) raise(d *device, code string) error {
-	xid, err := strconv.Atoi(code)
-	if err != nil || xid < 1 || xid > 999 {
-		return fmt.Errorf("%q is not an Xid; try xid:79", code)
+func (s *Source) raise(d *device, kind gpu.EventKind, code string) error {
+	n, err := strconv.Atoi(code)
+	if err != nil || n < 1 || kind == gpu.EventXid && n > 999 || n > 99999 {
+		return fmt.Errorf("%.20q is not a code; try xid:79 or sxid:20034", code)
 	}
+	e := gpu.Event{Kind: kind, Code: n, UUID: d.id.UUID, PCIBusID: d.id.PCIBusID}
+	if kind == gpu.EventSXid {
+		e.UUID, e.PCIBusID, e.Detail = "", switchAddress, "Fatal, simulated"
+		d.faults["sxid"] = s.now()
+	}
+	return s.send(e)
+}
+
+func (s *Source) send(e gpu.Event) error {
+	e.Time = s.now()
 	select {
-	case s.events <- gpu.Event{Time: s.now(), Kind: gpu.EventXid, Code: xid, UUID: d.id.UUID, PCIBusID: d.id.PCIBusID}:
+	case s.events <- e:
 		return nil
 	default:
 		return errors.New("too many simulated events are waiting to be read")
 	}
 }
 
-// Heal ends all faults of the GPU that id names.
+// Heal ends all faults of the GPU that id names, and resets it: its energy
+// counter starts again. After an SXid it restarts the driver.
 func (s *Source) Heal(id string) error {
 	d, err := s.find(id)
 	if err != nil {
@@ -57,9 +93,56 @@ func (s *Source) Heal(id string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if d.faults.hang != nil {
-		close(d.faults.hang)
+	s.advanceAll()
+	if d.hang != nil {
+		close(d.hang)
 	}
-	d.faults = faults{}
+	restart := d.has("sxid")
+	d.hang, d.joules = nil, 0
+	clear(d.faults)
+	s.forceLoads()
+	if restart {
+		return s.send(gpu.Event{Kind: gpu.EventRestart})
+	}
 	return nil
+}
+
+func (d *device) has(kind string) bool {
+	_, ok := d.faults[kind]
+	return ok
+}
+
+func (s *Source) driverGone() bool {
+	return slices.ContainsFunc(s.devices, func(d *device) bool { return d.has("no_driver") })
+}
+
+func (s *Source) advanceAll() {
+	for _, d := range s.devices {
+		d.advance(s.now())
+	}
+}
+
+// forceLoads gives each GPU the load under which its faults show.
+func (s *Source) forceLoads() {
+	for _, d := range s.devices {
+		d.forced = Mixed
+		for _, f := range faults {
+			if d.has(f.name) && f.load != Mixed {
+				d.forced = f.load
+			}
+		}
+		// A straggler needs others to fall behind.
+		if slices.ContainsFunc(s.devices, func(other *device) bool { return other.model == d.model && other.has("straggler") }) {
+			d.forced = Busy
+		}
+		d.respond()
+	}
+}
+
+func (d *device) showFaults(r *gpu.Readings) {
+	for i := 0; len(d.faults) > 0 && i < len(faults); i++ {
+		if since, ok := d.faults[faults[i].name]; ok && faults[i].show != nil {
+			faults[i].show(d, r, d.at.Sub(since).Seconds())
+		}
+	}
 }

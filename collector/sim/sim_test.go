@@ -83,6 +83,7 @@ func wantCountersRise(t *testing.T, before, now *gpu.Readings) {
 func TestPowerHeatAndClocksFollowTheLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, sampler := start(t, []sim.GPU{{Model: "L40S", Load: sim.Idle}, {Model: "L40S", Load: sim.Busy}, {Model: "L40S", Load: sim.Busy, PowerLimitWatts: 200}})
+		before := sampler.Snapshot().GPUs[2].Readings.EnergyJoules.Or(0)
 		time.Sleep(10 * time.Minute)
 		g := sampler.Snapshot().GPUs
 		idle, busy, capped := g[0].Readings, g[1].Readings, g[2].Readings
@@ -95,7 +96,7 @@ func TestPowerHeatAndClocksFollowTheLoad(t *testing.T) {
 				t.Errorf("%s when idle, capped and busy = %v", name, order)
 			}
 		}
-		Equal(t, "energy at the cap", capped.EnergyJoules, gpu.Some(200.0*600))
+		Equal(t, "energy at the cap", capped.EnergyJoules, gpu.Some(before+200*600))
 		Equal(t, "time at the cap", capped.ThrottledSeconds.SWPowerCap, gpu.Some(600.0))
 		Equal(t, "PCIe generation at idle", idle.PCIe.Generation, gpu.Some(1.0))
 	})

@@ -68,6 +68,11 @@ func NewSource(options ...Option) (*Source, error) {
 // Discover lists the GPUs.
 func (s *Source) Discover(context.Context) (gpu.Inventory, error) {
 	inventory := gpu.Inventory{Driver: gpu.Driver{Source: "sim", Version: "580.105.08", CUDAVersion: "13.0"}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.driverGone() {
+		return inventory, errNoDriver
+	}
 	for _, d := range s.devices {
 		inventory.Devices = append(inventory.Devices, d.id)
 	}
@@ -83,8 +88,8 @@ func (s *Source) Read(ctx context.Context, id gpu.Device) (gpu.Readings, error) 
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for d.faults.hang != nil {
-		released := d.faults.hang
+	for d.hang != nil {
+		released := d.hang
 		s.mu.Unlock()
 		select {
 		case <-released:
@@ -95,11 +100,16 @@ func (s *Source) Read(ctx context.Context, id gpu.Device) (gpu.Readings, error) 
 			return gpu.Readings{}, ctx.Err()
 		}
 	}
-	if d.faults.lost {
+	switch {
+	case s.driverGone():
+		return gpu.Readings{}, errNoDriver
+	case d.has("lost"):
 		return gpu.Readings{}, gpu.ErrLost
 	}
 	d.advance(s.now())
-	return d.readings(), nil
+	r := d.readings()
+	d.showFaults(&r)
+	return r, nil
 }
 
 // Close does nothing: the machine and its faults go on.

@@ -49,6 +49,9 @@ var complaints = []struct {
 	{"Failed to initialize NVML", gpu.DriverError{Reason: gpu.ReasonOther, Message: "nvidia-smi cannot initialise NVML"}},
 }
 
+// ErrNotAReport is the error for text that holds no report, nor any part of one.
+var ErrNotAReport = errors.New("not a report of nvidia-smi; save one with: nvidia-smi -q > FILE")
+
 func whyNoGPUs(text string, isReport bool) error {
 	for _, c := range complaints {
 		if strings.Contains(text, c.words) {
@@ -59,7 +62,7 @@ func whyNoGPUs(text string, isReport bool) error {
 	case isReport, strings.Contains(text, "No devices were found"):
 		return errNoDevices
 	case strings.Contains(text, "| NVIDIA-SMI "):
-		return errors.New("this is nvidia-smi's summary table, not a report; save one with: nvidia-smi -q > FILE")
+		return fmt.Errorf("this is the summary table, which is %w", ErrNotAReport)
 	}
-	return errors.New("not a report of nvidia-smi; save one with: nvidia-smi -q > FILE")
+	return ErrNotAReport
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -71,14 +70,9 @@ func parse(r io.Reader) (*report, error) {
 	return out, nil
 }
 
-var terminalCodes = regexp.MustCompile("\x1b(?:\\[[0-9;?]*[ -/]*[@-~]|\\][^\x07\x1b\n]*\x07)")
-
 // clean undoes what terminals, editors and browsers do to text, and removes what XML may not hold.
 func clean(text string) string {
-	text = strings.ToValidUTF8(text, "\uFFFD")
-	if strings.Contains(text, "\x1b") {
-		text = terminalCodes.ReplaceAllString(text, "")
-	}
+	text = textfile.StripTerminalCodes(strings.ToValidUTF8(text, "\uFFFD"))
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\r':

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -17,56 +19,93 @@ import (
 const DefaultAddress = "127.0.0.1:8080"
 
 const (
-	// requestTimeout is well past the 3 s for which gputld waits for the driver.
-	requestTimeout = 15 * time.Second
+	// requestTimeout is well past the time for which gputld waits for the driver.
+	requestTimeout = 20 * time.Second
 	maxAnswerBytes = 64 << 20
 )
 
 // A Client talks to one gputld.
 type Client struct {
+	// Token goes with each request that changes something.
+	Token string
+
 	base *url.URL
+	// name is the server, for a message.
+	name string
 	http *http.Client
 }
 
-// NewClient returns a client for a URL, or for a bare host and port.
+// NewClient returns a client for a URL, a bare host and port, or the path of a socket, bare or after "unix://".
 func NewClient(server string) (*Client, error) {
+	c := &Client{http: &http.Client{
+		Timeout: requestTimeout,
+		// A redirect would take the token along.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if path, isSocket := strings.CutPrefix(server, "unix://"); isSocket || filepath.IsAbs(server) {
+		c.base, c.name = &url.URL{Scheme: "http", Host: "gputld"}, path
+		c.http.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", path)
+		}}
+		return c, nil
+	}
 	if !strings.Contains(server, "://") {
 		server = "http://" + server
 	}
 	base, err := url.Parse(server)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, errors.New("--server must look like http://" + DefaultAddress)
+		return nil, errors.New("--server must look like http://" + DefaultAddress + ", or be the path of a socket")
 	}
-	return &Client{base: base, http: &http.Client{Timeout: requestTimeout}}, nil
+	c.base, c.name = base, base.Redacted()
+	return c, nil
 }
 
-// GPUs returns all GPUs.
+// IsLoopback reports whether the server is a port of this machine.
+func (c *Client) IsLoopback() bool {
+	return c.base.Hostname() == "localhost" || net.ParseIP(c.base.Hostname()).IsLoopback()
+}
+
+// Segment escapes text so that it stays one part of a path, even if it is "..".
+func Segment(text string) string { return strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
+
+// GPUs returns all GPUs, with a fresh verdict.
 func (c *Client) GPUs(ctx context.Context) (list GPUList, err error) {
-	if err = c.get(ctx, "gpus", &list); err == nil && list.GPUs == nil {
+	if err = c.Get(ctx, "gpus", &list); err == nil && (list.GPUs == nil || list.Node.State == "") {
 		err = c.notGputld("sent no list of GPUs")
 	}
 	return list, err
 }
 
-// GPU returns the GPU with an index, a UUID or a PCI address.
-func (c *Client) GPU(ctx context.Context, id string) (g GPU, err error) {
-	err = c.get(ctx, "gpus/"+segment(id), &g)
-	return g, err
+// Get reads the answer of a route under /api/v1/.
+func (c *Client) Get(ctx context.Context, route string, into any) error {
+	return c.do(ctx, http.MethodGet, route, nil, into)
 }
 
-// segment escapes text so that it stays one part of a path, even if it is "..".
-func segment(text string) string { return strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
+// Post sends a body, which may be nil, to a route under /api/v1/, and reads the answer.
+func (c *Client) Post(ctx context.Context, route string, body, into any) (err error) {
+	var data []byte
+	if body != nil {
+		if data, err = json.Marshal(body); err != nil {
+			return err
+		}
+	}
+	return c.do(ctx, http.MethodPost, route, data, into)
+}
 
-func (c *Client) get(ctx context.Context, path string, into any) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(c.base.String(), "/")+"/api/v1/"+path, nil)
+func (c *Client) do(ctx context.Context, method, route string, data []byte, into any) error {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+"/api/v1/"+route, bytes.NewReader(data))
 	if err != nil {
 		return err
+	}
+	if method != http.MethodGet {
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set(TokenHeader, c.Token)
 	}
 	response, err := c.http.Do(request)
 	var dial *net.OpError
 	switch {
 	case errors.As(err, &dial) && dial.Op == "dial":
-		return fmt.Errorf("gputld is not running at %s (%w); start it, or set --server", c.base.Redacted(), dial.Err)
+		return fmt.Errorf("gputld is not running at %s (%w); start it, or set --server", c.name, dial.Err)
 	case err != nil:
 		return err
 	}
@@ -84,11 +123,11 @@ func (c *Client) get(ctx context.Context, path string, into any) error {
 	case body.Decode(&failure) == nil && failure.Error != "":
 		return errors.New(failure.Error)
 	case response.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%s wants a user name and password; put them in --server", c.base.Redacted())
+		return fmt.Errorf("%s wants a user name and password; put them in --server", c.name)
 	}
 	return c.notGputld("answered " + response.Status)
 }
 
 func (c *Client) notGputld(what string) error {
-	return fmt.Errorf("%s %s; is that gputld? Set --server", c.base.Redacted(), what)
+	return fmt.Errorf("%s %s; is that gputld? Set --server", c.name, what)
 }

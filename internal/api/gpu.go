@@ -3,13 +3,15 @@ package api
 
 import (
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/readings"
 )
 
 // GPUList is the answer to GET /api/v1/gpus.
 type GPUList struct {
-	Driver Driver `json:"driver"`
-	GPUs   []GPU  `json:"gpus"`
+	Driver Driver         `json:"driver"`
+	Node   health.Verdict `json:"node"`
+	GPUs   []GPU          `json:"gpus"`
 }
 
 // Driver is the state of the driver.
@@ -43,6 +45,7 @@ type GPU struct {
 	Up           bool              `json:"up"`
 	Status       gpu.Status        `json:"status"`
 	StatusDetail string            `json:"status_detail,omitempty"`
+	Health       health.Verdict    `json:"health"`
 	Readings     Readings          `json:"readings"`
 	MIGInstances []MIGInstance     `json:"mig_instances"`
 	// Processes is nil where they are not known, or not shown.
@@ -93,8 +96,7 @@ type Error struct {
 	Error string `json:"error"`
 }
 
-// DriverOf returns the state of a snapshot's driver.
-func DriverOf(s *gpu.Snapshot) Driver {
+func driverOf(s *gpu.Snapshot) Driver {
 	d := Driver{
 		Up: s.DriverError == nil && !s.Paused, Paused: s.Paused, Source: s.Driver.Source, Saved: s.Driver.Saved,
 		Version: s.Driver.Version, CUDAVersion: s.Driver.CUDAVersion,
@@ -105,12 +107,13 @@ func DriverOf(s *gpu.Snapshot) Driver {
 	return d
 }
 
-// GPUOf returns a GPU as the API shows it, with or without its processes.
-func GPUOf(g *gpu.GPU, showProcesses bool) GPU {
+// GPUOf returns one GPU of a report. See ListOf.
+func GPUOf(r *health.Report, g *gpu.GPU, showProcesses bool) GPU {
 	out := GPU{
 		Index: g.Index, UUID: g.UUID, Model: g.Model, PCIBusID: g.PCIBusID, Architecture: g.Architecture,
 		Minor: g.Minor, NUMANode: g.NUMANode, Serial: g.Serial, VBIOSVersion: g.VBIOSVersion,
-		Up: g.Up(), Status: g.Status, StatusDetail: g.StatusDetail, Readings: readings.Of(g), MIGInstances: []MIGInstance{},
+		Health: verdictOf(r.GPUs[g.UUID], showProcesses),
+		Up:     g.Up(), Status: g.Status, StatusDetail: g.StatusDetail, Readings: readings.Of(g), MIGInstances: []MIGInstance{},
 	}
 	for i := range g.Readings.MIGInstances {
 		m := &g.Readings.MIGInstances[i]

@@ -4,10 +4,9 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -17,49 +16,73 @@ import (
 
 // An env is what every command runs with.
 type env struct {
-	ctx    context.Context
-	out    *printer
-	server string
-	format string
+	ctx                       context.Context
+	out                       *printer
+	server, tokenFile, format string
 }
 
-// A command declares itself and its arguments, and returns its name and what it does.
-type command func(*kingpin.Application) (*kingpin.CmdClause, func(*env) error)
+// A declarer adds commands, with their arguments, and says what each does.
+type declarer struct {
+	*kingpin.Application
+	actions map[string]func(*env) error
+}
 
-var commands = []command{statusCommand}
+// does sets the action of a command that needs no daemon.
+func (d declarer) does(cmd *kingpin.CmdClause, action func(*env) error) {
+	d.actions[cmd.FullCommand()] = action
+}
+
+// asks sets the action of a command that talks to gputld.
+func (d declarer) asks(cmd *kingpin.CmdClause, action func(*env, *api.Client) error) {
+	d.does(cmd, func(e *env) error {
+		client, err := e.client()
+		if err != nil {
+			return err
+		}
+		return action(e, client)
+	})
+}
+
+var commands = []func(declarer){
+	declareHealth, declareStatus, declareCheck, declareEvents, declareChecks, declareDiagnose, declareRepairs, declarePause, declareSim,
+}
+
+// An exit is an outcome with a status of its own. Its error may be nil.
+type exit struct {
+	status int
+	err    error
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.err) }
 
 // Main runs gputl, and returns its exit status.
 func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	e := &env{ctx: ctx, out: newPrinter(os.Stdout)}
-
-	app := kingpin.New("gputl", "Shows the state of a machine's NVIDIA GPUs.").Version(buildinfo.Print("gputl")).UsageWriter(os.Stdout)
+	e := &env{ctx: context.Background(), out: newPrinter(os.Stdout)}
+	app := kingpin.New("gputl", "Shows whether a machine's NVIDIA GPUs are fit for work, and what to do if not.").Version(buildinfo.Print("gputl")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h')
-	app.Flag("server", "URL of gputld.").Envar("GPUTL_SERVER").Default("http://" + api.DefaultAddress).StringVar(&e.server)
+	app.Flag("server", "URL or socket of gputld. By default it is the socket, if that can be opened, and else http://"+api.DefaultAddress+".").Envar("GPUTL_SERVER").StringVar(&e.server)
+	app.Flag("token-file", "File with gputld's token, for changes through a URL.").Envar("GPUTL_TOKEN_FILE").PlaceHolder("FILE").StringVar(&e.tokenFile)
 	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").EnumVar(&e.format, "text", "json")
-	actions := map[string]func(*env) error{}
+	d := declarer{app, map[string]func(*env) error{}}
 	for _, declare := range commands {
-		clause, action := declare(app)
-		actions[clause.FullCommand()] = action
+		declare(d)
 	}
 
-	name, err := app.Parse(args)
+	name, err := app.Parse(protectDashes(args))
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "gputl: %s; try --help\n", safe(err.Error()))
-		return 2
-	}
-	if err = actions[name](e); err == nil {
+		err = exit{2, fmt.Errorf("%w; try --help", err)}
+	} else if err = d.actions[name](e); err == nil {
 		err = e.out.err
 	}
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "gputl: %s\n", safe(err.Error()))
-		return 1
+	outcome := exit{1, err}
+	if err == nil {
+		return 0
 	}
-	return 0
+	if errors.As(err, &outcome); outcome.err != nil {
+		fmt.Fprintf(os.Stderr, "gputl: %s\n", safe(outcome.err.Error()))
+	}
+	return outcome.status
 }
-
-func (e *env) client() (*api.Client, error) { return api.NewClient(e.server) }
 
 // report prints value as JSON if that was asked for, and otherwise calls text.
 func (e *env) report(value any, text func(*printer)) error {
@@ -73,4 +96,19 @@ func (e *env) report(value any, text func(*printer)) error {
 	}
 	e.out.write(escapeUnsafe(string(data)) + "\n")
 	return nil
+}
+
+// stdinName stands for "-" on its way through kingpin, which would take that for an empty flag.
+const stdinName = "\x00stdin"
+
+func protectDashes(args []string) []string {
+	// kingpin also reads an argument that starts with @ as a file of more arguments.
+	kingpin.EnableFileExpansion = false
+	protected := append([]string{}, args...)
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		if args[i] == "-" {
+			protected[i] = stdinName
+		}
+	}
+	return protected
 }

@@ -1,10 +1,13 @@
 package cli_test
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +18,10 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/smi"
+	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/cli"
 	"github.com/gputl/gputl/internal/server"
+	"github.com/gputl/gputl/internal/statedir"
 	. "github.com/gputl/gputl/internal/testkit"
 )
 
@@ -30,9 +35,10 @@ func TestScripts(t *testing.T) {
 		UpdateScripts: os.Getenv("UPDATE_GOLDEN") != "",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Setenv("GPUTLD_STATE_DIR", env.WorkDir)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"serve": serve, "fits": fits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"serve": serve, "fits": fits, "exits": exits, "unquote-controls": unquoteControls},
 	})
 }
 
@@ -46,8 +52,14 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	handler := http.NotFoundHandler()
 	if source := sourceOf(ts, args); source != nil {
 		sampler := gpu.NewSampler(source)
-		ts.Defer(func() { Check(sampler.Close()) })
-		handler = (&server.Server{Sampler: sampler, Log: slog.New(slog.DiscardHandler)}).Handler(server.Local)
+		daemon := &server.Server{Sampler: sampler, Monitor: Must(health.NewMonitor(sampler)), Log: slog.New(slog.DiscardHandler)}
+		daemon.Sim, _ = source.(*sim.Source)
+		daemon.Token = Must(statedir.Dir(ts.Getenv("WORK")).EnsureToken())
+		ts.Defer(func() {
+			Check(daemon.Monitor.Close())
+			Check(sampler.Close())
+		})
+		handler = daemon.Handler(server.Local)
 	}
 	s := httptest.NewServer(handler)
 	ts.Defer(s.Close)
@@ -60,8 +72,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 func sourceOf(ts *testscript.TestScript, args []string) gpu.Source {
 	switch args[0] {
 	case "report":
-		// The files of a script cannot hold what this stands for.
-		return Must(smi.Parse(strings.NewReader(strings.ReplaceAll(ts.ReadFile(args[1]), "<CSI>", "\u009b"))))
+		return Must(smi.Open(ts.MkAbs(args[1])))
 	case "sim":
 		frozen := time.Now()
 		source := Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs(args[1]))...), sim.WithClock(func() time.Time { return frozen })))
@@ -81,4 +92,17 @@ func fits(ts *testscript.TestScript, _ bool, _ []string) {
 			ts.Fatalf("too wide: %s", line)
 		}
 	}
+}
+
+// exits runs gputl, and checks its exit status: exits STATUS ARGS...
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	var failed *exec.ExitError
+	if err := ts.Exec("gputl", args[1:]...); !errors.As(err, &failed) || strconv.Itoa(failed.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// unquoteControls turns Go's escapes in a file into the characters, which a script should not hold.
+func unquoteControls(ts *testscript.TestScript, _ bool, args []string) {
+	WriteFile(ts.Getenv("WORK"), args[0], Must(strconv.Unquote(`"`+strings.ReplaceAll(ts.ReadFile(args[0]), "\n", `\n`)+`"`)))
 }

@@ -9,15 +9,15 @@ import (
 
 // printDetail prints all about one GPU, less what it does not report.
 func printDetail(p *printer, g *api.GPU) {
-	p.line(bold, "%s", join(": ", "GPU "+name(g), g.Model))
-	status := statusCell(g)
-	status.text = join(": ", status.text, g.StatusDetail)
+	p.line(stateStyles[g.Health.State], "%s: %s", join(", ", "GPU "+name(g), g.Model), g.Health.State)
+	advisor{p, true}.printFindings(g.Health, g)
+	p.blank()
 	field := func(label string, c cell) {
 		if c.text != "" {
 			p.wrap(fmt.Sprintf("  %-15s", label), c)
 		}
 	}
-	field("Status", status)
+	field("Status", cell{text: join(": ", string(g.Status), g.StatusDetail)})
 	for _, f := range details(g) {
 		field(f[0], cell{text: f[1]})
 	}
@@ -79,7 +79,7 @@ func printSlices(p *printer, instances []api.MIGInstance) {
 	}
 	if len(rows) > 0 {
 		p.blank()
-		p.table([]string{"SLICE", "PROFILE", "MEMORY", "SM"}, 1, rows)
+		p.table([]string{"SLICE", "PROFILE", "MEMORY", "SM"}, rows, 1)
 	}
 }
 
@@ -91,6 +91,6 @@ func printProcesses(p *printer, processes []api.Process) {
 	}
 	if len(rows) > 0 {
 		p.blank()
-		p.table([]string{"PID", "SLICE", "MEMORY", "NAME"}, 3, rows)
+		p.table([]string{"PID", "SLICE", "MEMORY", "NAME"}, rows, 3)
 	}
 }

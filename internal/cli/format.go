@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -103,3 +104,5 @@ func name(g *api.GPU) string {
 	}
 	return g.UUID
 }
+
+func plainNumber(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }

@@ -58,6 +58,7 @@ type style string
 const (
 	plain  style = ""
 	bold   style = "1"
+	dim    style = "2"
 	red    style = "1;31"
 	green  style = "32"
 	yellow style = "33"
@@ -111,9 +112,9 @@ func (p *printer) wrap(label string, c cell) {
 	p.write(label + p.paint(c.style, line) + "\n")
 }
 
-// table prints aligned rows under a heading. If they are too wide, the column at elastic is cut.
-func (p *printer) table(heading []string, elastic int, rows [][]cell) {
-	const gap, narrowest = 2, 8
+// table prints aligned rows under a heading. If they are too wide, the elastic columns are cut, in their order.
+func (p *printer) table(heading []string, rows [][]cell, elastic ...int) {
+	const gap, narrowest = 2, 10
 	head := cells(heading...)
 	for i := range head {
 		head[i].style = bold
@@ -127,8 +128,9 @@ func (p *printer) table(heading []string, elastic int, rows [][]cell) {
 		}
 		total += widths[i]
 	}
-	if total > width {
-		widths[elastic] = max(widths[elastic]-(total-width), min(narrowest, widths[elastic]))
+	for _, i := range elastic {
+		excess := max(0, min(total-width, widths[i]-narrowest))
+		widths[i], total = widths[i]-excess, total-excess
 	}
 	for _, row := range rows {
 		var line strings.Builder

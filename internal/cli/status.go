@@ -1,69 +1,50 @@
 package cli
 
-import (
-	"github.com/alecthomas/kingpin/v2"
+import "github.com/gputl/gputl/internal/api"
 
-	"github.com/gputl/gputl/internal/api"
-)
-
-func statusCommand(app *kingpin.Application) (*kingpin.CmdClause, func(*env) error) {
-	cmd := app.Command("status", "Show what each GPU is doing, or all about one.")
+func declareStatus(d declarer) {
+	cmd := d.Command("status", "Show what each GPU is doing and how it is, or all about one.")
 	id := cmd.Arg("id", "Index, UUID or PCI address of a GPU.").String()
-	return cmd, func(e *env) error {
-		client, err := e.client()
-		if err != nil {
-			return err
-		}
-		list, err := client.GPUs(e.ctx)
+	d.asks(cmd, func(e *env, c *api.Client) error {
+		list, err := c.GPUs(e.ctx)
 		if err != nil {
 			return err
 		}
 		if *id == "" {
 			return e.report(list, func(p *printer) { printOverview(p, list) })
 		}
-		g, err := client.GPU(e.ctx, *id)
-		if err != nil {
+		var g api.GPU
+		if err := c.Get(e.ctx, "gpus/"+api.Segment(*id), &g); err != nil {
 			return err
 		}
 		return e.report(g, func(p *printer) {
-			printDriver(p, list.Driver)
+			printSource(p, list.Driver)
 			printDetail(p, &g)
 		})
-	}
+	})
 }
 
-// printDriver says where the readings come from, above all if that is not live hardware.
-func printDriver(p *printer, d api.Driver) {
+// printSource warns if what follows is not from live hardware.
+func printSource(p *printer, d api.Driver) {
 	switch {
 	case d.Source == "sim":
 		p.line(yellow, "These GPUs are simulated.")
 	case d.Saved:
 		p.line(yellow, "These readings are from a saved report.")
 	}
-	if d.Error != nil {
-		p.line(red, "The driver cannot be used (%s): %s", d.Error.Reason, d.Error.Message)
-	} else if versions := join(", ", labelled("Driver", d.Version), labelled("CUDA", d.CUDAVersion)); versions != "" {
-		p.line(plain, "%s", versions)
+	if d.Paused {
+		p.line(yellow, "gputld is paused, so verdicts are those from before. gputl resume ends that.")
 	}
-	p.blank()
-}
-
-func statusCell(g *api.GPU) cell {
-	if g.Up {
-		return cell{string(g.Status), green}
-	}
-	return cell{string(g.Status), red}
 }
 
 func printOverview(p *printer, list api.GPUList) {
-	printDriver(p, list.Driver)
-	if len(list.GPUs) == 0 {
-		p.line(plain, "No GPU is known.")
-		return
+	printSource(p, list.Driver)
+	p.line(stateStyles[list.Node.State], "%s", summary(list))
+	if versions := join(", ", labelled("Driver", list.Driver.Version), labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
+		p.line(plain, "%s", versions)
 	}
 	var rows [][]cell
-	for i := range list.GPUs {
-		g := &list.GPUs[i]
+	for _, g := range worstFirst(list) {
 		r := g.Readings
 		use := percent(r.Get("utilization_ratio"))
 		if r.Get("mig_enabled").Or(0) != 0 {
@@ -71,15 +52,12 @@ func printOverview(p *printer, list api.GPUList) {
 		}
 		row := cells(name(g), orDash(shortModel(g.Model)), "", orDash(use), orDash(memory(r, "memory_")),
 			orDash(show("%.0f°C", 1, r.Get("temperature_celsius"))), orDash(power(r)), orDash(show("%.0f", 1, r.Get("processes"))))
-		row[2] = statusCell(g)
+		row[2] = stateCell(g.Health.State)
 		rows = append(rows, row)
 	}
-	p.table([]string{"GPU", "MODEL", "STATUS", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, 1, rows)
-
-	for i := range list.GPUs {
-		if g := &list.GPUs[i]; !g.Up && list.Driver.Error == nil {
-			p.blank()
-			p.wrap("GPU "+name(g)+": ", cell{g.StatusDetail, red})
-		}
+	if len(rows) > 0 {
+		p.blank()
+		p.table([]string{"GPU", "MODEL", "HEALTH", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, rows, 1)
 	}
+	advisor{p, true}.printAll(list)
 }

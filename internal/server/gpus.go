@@ -7,26 +7,31 @@ import (
 	"github.com/gputl/gputl/internal/api"
 )
 
-type gpuRoutes struct {
+// A view is the read-only routes, as one listener shows them.
+type view struct {
 	*Server
 	showProcesses bool
 }
 
-func (g gpuRoutes) list(*http.Request) (any, *refusal) {
-	snapshot := g.Sampler.Snapshot()
-	list := api.GPUList{Driver: api.DriverOf(snapshot), GPUs: make([]api.GPU, len(snapshot.GPUs))}
-	for i := range snapshot.GPUs {
-		list.GPUs[i] = api.GPUOf(&snapshot.GPUs[i], g.showProcesses)
-	}
-	return list, nil
+// health never reads the GPUs, so that a stuck driver cannot get the daemon restarted.
+func (v view) health(*http.Request) (any, *refusal) {
+	report := v.Monitor.Report()
+	return api.Health{Status: "ok", State: report.Node.State, Action: report.Node.Action, Paused: report.Snapshot.Paused}, nil
 }
 
-func (g gpuRoutes) one(r *http.Request) (any, *refusal) {
-	found, refused := find(g.Sampler.Snapshot(), r.PathValue("id"))
+func (v view) checks(*http.Request) (any, *refusal) { return api.ChecksOf(v.Monitor.Checks()), nil }
+
+func (v view) list(*http.Request) (any, *refusal) {
+	return api.ListOf(v.Monitor.Refresh(), v.showProcesses), nil
+}
+
+func (v view) one(r *http.Request) (any, *refusal) {
+	report := v.Monitor.Refresh()
+	found, refused := find(report.Snapshot, r.PathValue("id"))
 	if refused != nil {
 		return nil, refused
 	}
-	return api.GPUOf(found, g.showProcesses), nil
+	return api.GPUOf(report, found, v.showProcesses), nil
 }
 
 func find(snapshot *gpu.Snapshot, id string) (*gpu.GPU, *refusal) {

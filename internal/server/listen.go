@@ -21,17 +21,26 @@ type Listeners struct {
 	Web *web.FlagConfig
 	// Activated, if not empty, are systemd's sockets, which replace Web's addresses.
 	Activated []net.Listener
-	// APIAddress may be empty.
-	APIAddress string
+	// APIAddress and Socket may be empty.
+	APIAddress, Socket string
 }
 
-// Serve serves until ctx ends or the metrics port fails. Trouble with the API port is only logged.
+// Serve serves until ctx ends or the metrics port fails. Trouble with the other listeners is only logged.
 func (s *Server) Serve(ctx context.Context, l Listeners) error {
 	if err := web.Validate(*l.Web.WebConfigFile); err != nil {
 		return fmt.Errorf("read --web.config.file %s: %w", *l.Web.WebConfigFile, err)
 	}
-	public, local := s.httpServer(Public), s.httpServer(Local)
-	defer shutDown(public, local)
+	public, local, socket := s.httpServer(Public), s.httpServer(Local), s.httpServer(Socket)
+	defer shutDown(public, local, socket)
+
+	if l.Socket != "" {
+		if listener, err := listenOnSocket(ctx, l.Socket); err != nil {
+			s.Log.Error("going on without the socket", "err", fmt.Errorf("%w; set --api.socket", err))
+		} else {
+			defer func() { _ = listener.Close() }()    // This removes its file.
+			go func() { _ = socket.Serve(listener) }() // It ends only with the listener.
+		}
+	}
 
 	failed := make(chan error, 1)
 	go func() {

@@ -11,13 +11,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
 )
 
 // Server holds what the routes show.
 type Server struct {
 	Sampler *gpu.Sampler
-	Log     *slog.Logger
+	Monitor *health.Monitor
+	// Sim is nil unless the GPUs are simulated.
+	Sim *sim.Source
+	Log *slog.Logger
+	// Token admits changes on the API port. If it is empty, nothing does.
+	Token string
 	// Groups are the groups of package collector that are on.
 	Groups []string
 	// Collectors are exported beside the GPUs' own metrics.
@@ -32,8 +39,10 @@ type Access int
 const (
 	// Public is the metrics port, which other machines reach.
 	Public Access = iota
-	// Local is the API port.
+	// Local is the API port, where a change needs the token.
 	Local
+	// Socket is the Unix socket, which only gputld's own user can open.
+	Socket
 )
 
 // A route is one method on one path.
@@ -44,12 +53,20 @@ type route struct {
 
 // Handler returns the routes for one listener.
 func (s *Server) Handler(access Access) http.Handler {
-	gpus := gpuRoutes{s, access != Public || s.PublicProcesses}
+	v := view{s, access != Public || s.PublicProcesses}
 	routes := []route{
 		{http.MethodGet, "/metrics", s.metrics()},
-		{http.MethodGet, "/health", answer(s.health)},
-		{http.MethodGet, "/api/v1/gpus", answer(gpus.list)},
-		{http.MethodGet, "/api/v1/gpus/{id}", answer(gpus.one)},
+		{http.MethodGet, "/health", answer(v.health)},
+		{http.MethodGet, "/api/v1/gpus", answer(v.list)},
+		{http.MethodGet, "/api/v1/gpus/{id}", answer(v.one)},
+		{http.MethodGet, "/api/v1/healthchecks", answer(v.checks)},
+		{http.MethodGet, "/api/v1/events", answer(v.events)},
+		{http.MethodPost, "/api/v1/clear/{id}", s.guard(access, s.clear)},
+		{http.MethodPost, "/api/v1/forget/{id}", s.guard(access, s.forget)},
+		{http.MethodPost, "/api/v1/pause", s.guard(access, s.pause)},
+		{http.MethodPost, "/api/v1/resume", s.guard(access, s.resume)},
+		{http.MethodPost, "/api/v1/sim/fault/{id}", s.guard(access, s.simFault)},
+		{http.MethodPost, "/api/v1/sim/heal/{id}", s.guard(access, s.simHeal)},
 		{http.MethodGet, "/{$}", http.HandlerFunc(index)},
 	}
 
@@ -78,9 +95,6 @@ func index(w http.ResponseWriter, _ *http.Request) {
 	_, _ = fmt.Fprint(w, `<!doctype html><title>gputld</title><h1>gputld</h1>`+
 		`<ul><li><a href="metrics">Metrics</a><li><a href="api/v1/gpus">GPUs</a><li><a href="health">Health</a></ul>`)
 }
-
-// health never reads the GPUs, so that a stuck driver cannot get the daemon restarted.
-func (*Server) health(*http.Request) (any, *refusal) { return map[string]string{"status": "ok"}, nil }
 
 // A refusal is an answer that is not a success.
 type refusal struct {

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/server"
 	. "github.com/gputl/gputl/internal/testkit"
@@ -21,8 +23,12 @@ func newServer(t *testing.T) *server.Server {
 	source := Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+busy,A100+mig+busy,T4"))...), sim.WithClock(func() time.Time { return frozen })))
 	Check(source.Fault("2", "lost"))
 	sampler := gpu.NewSampler(source)
-	t.Cleanup(func() { Check(sampler.Close()) })
-	return &server.Server{Sampler: sampler, Log: slog.New(slog.DiscardHandler), Groups: []string{"power", "thermal", "clocks", "errors", "xid"}}
+	monitor := Must(health.NewMonitor(sampler))
+	t.Cleanup(func() {
+		Check(monitor.Close())
+		Check(sampler.Close())
+	})
+	return &server.Server{Sampler: sampler, Monitor: monitor, Sim: source, Log: slog.New(slog.DiscardHandler), Groups: []string{"power", "thermal", "clocks", "errors", "xid"}}
 }
 
 func call(h http.Handler, method, path string) (int, string) {
@@ -74,7 +80,7 @@ func TestEveryKindOfID(t *testing.T) {
 func TestRefusalsAreJSON(t *testing.T) {
 	h := newServer(t).Handler(server.Local)
 	for request, want := range map[string]int{
-		"GET /api/v1/gpus/9": 404, "GET /api/v1/gpus/%3Cb%3E": 404, "GET /nothing": 404, "POST /api/v1/gpus": 405,
+		"GET /api/v1/gpus/9": 404, "GET /api/v1/gpus/%3Cb%3E": 404, "GET /nothing": 404, "GET /api/v1/events?limit=x": 400, "GET /api/v1/events?gpu=9": 404, "GET /api/v1/pause": 405, "POST /api/v1/gpus": 405,
 		"GET /metrics?collect[]=powr": 400, "GET /metrics?collect[]=process": 400,
 	} {
 		method, path, _ := strings.Cut(request, " ")
@@ -101,4 +107,35 @@ func TestProcessesArePublicOnlyByChoice(t *testing.T) {
 	Equal(t, "on the metrics port", count(server.Public), 0)
 	s.PublicProcesses = true
 	Equal(t, "on the metrics port by choice", count(server.Public), 1)
+}
+
+func TestEventsArePaged(t *testing.T) {
+	s := newServer(t)
+	for code := range 5 {
+		Check(s.Sim.Fault(fmt.Sprint(code%2), fmt.Sprint("xid:", 39+code)))
+	}
+	Eventually(t, "the events are in", func() bool { return len(s.Monitor.Events()) == 5 })
+	for query, want := range map[string]string{"limit=2": "[[43 42] [41 40] [39]]", "limit=3&gpu=0": "[[43 41 39]]"} {
+		var pages [][]int
+		for next := ""; len(pages) == 0 || next != "&before=0"; {
+			page := get[api.EventPage](t, s.Handler(server.Public), "/api/v1/events?"+query+next)
+			pages, next = append(pages, nil), fmt.Sprint("&before=", page.Next)
+			for _, e := range page.Events {
+				pages[len(pages)-1] = append(pages[len(pages)-1], e.Code)
+			}
+		}
+		Equal(t, query, fmt.Sprint(pages), want)
+	}
+}
+
+func TestBadBodiesChangeNothing(t *testing.T) {
+	s := newServer(t)
+	for body, want := range map[string]int{
+		"{": 400, `{"secs": 5}`: 400, `{"seconds": -1}`: 400, `{"seconds": 1e99}`: 400, `{} {}`: 400, strings.Repeat(" ", 1<<20) + "{}": 413,
+	} {
+		w := httptest.NewRecorder()
+		s.Handler(server.Socket).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/api/v1/pause", strings.NewReader(body)))
+		Equal(t, fmt.Sprintf("%.20q", body), w.Code, want)
+	}
+	Equal(t, "paused", s.Sampler.Snapshot().Paused, false)
 }

@@ -3,6 +3,7 @@ package testkit
 import (
 	"os"
 	"path/filepath"
+	"testing"
 )
 
 // WriteFile writes a file under dir, with the folders that it needs, and returns its path.
@@ -21,4 +22,18 @@ func AddPCIDevice(sysfs, address, class, driver string) {
 	if driver != "" {
 		Check(os.Symlink("../../../bus/pci/drivers/"+driver, filepath.Join(dir, "driver")))
 	}
+}
+
+// ShortTempDir is t.TempDir with a path that leaves room for the name of a socket.
+func ShortTempDir(t testing.TB) string {
+	dir := Must(os.MkdirTemp("", "gputl"))
+	t.Cleanup(func() { Check(os.RemoveAll(dir)) })
+	return dir
+}
+
+// Append adds text to a file.
+func Append(path, text string) {
+	f := Must(os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
+	Must(f.WriteString(text))
+	Check(f.Close())
 }

@@ -4,6 +4,8 @@ package textfile
 import (
 	"bufio"
 	"io"
+	"regexp"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -26,4 +28,14 @@ func NewReader(r io.Reader) io.Reader {
 		return utf16(unicode.BigEndian)
 	}
 	return buffered
+}
+
+var terminalCodes = regexp.MustCompile("\x1b(?:\\[[0-9;?]*[ -/]*[@-~]|\\][^\x07\x1b\n]*\x07)")
+
+// StripTerminalCodes removes the colours and titles that the capture of a terminal has.
+func StripTerminalCodes(text string) string {
+	if !strings.Contains(text, "\x1b") {
+		return text
+	}
+	return terminalCodes.ReplaceAllString(text, "")
 }

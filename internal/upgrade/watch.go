@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
 )
 
 const checkEvery = 2 * time.Second
@@ -19,8 +21,8 @@ const checkEvery = 2 * time.Second
 type Watcher struct {
 	// Sysfs and Procfs are where those are mounted.
 	Sysfs, Procfs string
-	// Mismatch reports whether NVML now refuses the kernel module's version.
-	Mismatch func() bool
+	// Snapshot returns a recent one.
+	Snapshot func() *gpu.Snapshot
 
 	// module is the version for which the library was loaded, once that is known.
 	module string
@@ -45,7 +47,10 @@ func (w *Watcher) Wait(ctx context.Context) string {
 
 // check gives only reasons that a new start removes, so that starts cannot loop.
 func (w *Watcher) check() string {
-	version := w.moduleVersion()
+	snapshot, version := w.Snapshot(), w.moduleVersion()
+	if snapshot.Paused { // A new process would take the driver back in the middle of the upgrade.
+		return ""
+	}
 	if version != "" && w.module != "" && version != w.module {
 		return fmt.Sprintf("the kernel module went from version %s to %s", w.module, version)
 	}
@@ -53,7 +58,7 @@ func (w *Watcher) check() string {
 		w.module = version
 	}
 	// The new module may have come before the new library, or after this process loaded the old one.
-	if w.Mismatch() && libraryReplaced() {
+	if err := snapshot.DriverError; err != nil && err.Reason == gpu.ReasonVersionMismatch && libraryReplaced() {
 		return "the NVML library was replaced on disk"
 	}
 	return ""

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
+	"github.com/prometheus/common/version"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/kmsg"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/server"
+	"github.com/gputl/gputl/internal/statedir"
+	"github.com/gputl/gputl/internal/upgrade"
+)
+
+var errUpgraded = errors.New("the driver was upgraded")
+
+func run(f *flags, logger *slog.Logger) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, restart := context.WithCancelCause(ctx)
+	defer restart(nil)
+
+	var sockets upgrade.Sockets
+	if *f.web.WebSystemdSocket {
+		if sockets, err = upgrade.Activated(); err != nil {
+			return err
+		}
+	}
+	s, err := newServer(f, logger)
+	if err != nil {
+		return err
+	}
+	if f.source == "nvml" {
+		watcher := upgrade.Watcher{Sysfs: f.sysfs, Procfs: f.procfs, Snapshot: func() *gpu.Snapshot { return s.Sampler.Recent(time.Minute) }}
+		go func() {
+			if why := watcher.Wait(ctx); why != "" {
+				logger.Info("starting anew to load the new NVML", "reason", why)
+				restart(errUpgraded)
+			}
+		}()
+	}
+
+	err = s.Serve(ctx, server.Listeners{Web: f.web, Activated: sockets.Listeners, APIAddress: f.apiAddress, Socket: f.socketPath()})
+	// A disk that hangs must not hold up the exit. All that was shown is already stored.
+	monitorClosed := make(chan struct{})
+	go func() {
+		_ = s.Monitor.Close() // It has logged any trouble with its file.
+		close(monitorClosed)
+	}()
+	await(monitorClosed, 500*time.Millisecond)
+	if closeErr := s.Sampler.Close(); closeErr != nil {
+		logger.Warn("leaving the driver open", "err", closeErr)
+	}
+	if err == nil && errors.Is(context.Cause(ctx), errUpgraded) {
+		return fmt.Errorf("start anew: %w", upgrade.Exec(sockets))
+	}
+	if err == nil {
+		logger.Info("stopped")
+	}
+	return err
+}
+
+func await(done <-chan struct{}, limit time.Duration) {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+}
+
+func newServer(f *flags, logger *slog.Logger) (*server.Server, error) {
+	if f.readTimeout <= 0 {
+		return nil, errors.New("--read.timeout must be above 0")
+	}
+	source, err := f.newSource()
+	if err != nil {
+		return nil, err
+	}
+	logger.Info("starting gputld", "version", version.Version, "source", f.source)
+	s := &server.Server{Log: logger, Groups: f.groupsOn(), PublicProcesses: *f.groups["process"]}
+	if s.Sim, _ = source.(*sim.Source); s.Sim != nil {
+		logger.Warn("these GPUs are simulated; no reading comes from hardware")
+	}
+
+	options := []health.Option{health.WithLogger(logger), health.WithProcfs(f.procfs)}
+	if dir := statedir.Dir(f.stateDir); dir == "" {
+		logger.Warn("no state folder: findings end with this process, and nothing can be changed through the API port; set --state.dir")
+	} else {
+		if s.Token, err = dir.EnsureToken(); err != nil {
+			logger.Error("cannot write the token, so nothing can be changed through the API port", "err", err)
+		}
+		// A saved report is of some other time and machine, and so is the next one.
+		if f.smiReport == "" {
+			options = append(options, health.WithStateFile(dir.Health(f.source)))
+		}
+	}
+	s.Sampler = gpu.NewSampler(source, gpu.WithLogger(logger), gpu.WithTimeout(f.readTimeout))
+	if s.Monitor, err = health.NewMonitor(s.Sampler, options...); err != nil {
+		return nil, err
+	}
+	s.Collectors = []prometheus.Collector{
+		s.Monitor, versioncollector.NewCollector("gputld"), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	}
+	if path := f.kmsgPath(); path != "" {
+		log := kmsg.Follow(path, kmsg.WithLogger(logger), kmsg.WithProcfs(f.procfs))
+		s.Sampler.Watch(log)
+		s.Collectors = append(s.Collectors, log)
+	}
+	return s, nil
+}

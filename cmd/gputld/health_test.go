@@ -1,0 +1,147 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/fakenvml"
+	"github.com/gputl/gputl/internal/statedir"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func kernelXid(gpu, code int) string {
+	return fmt.Sprintf("4,1,1,-;NVRM: Xid (PCI:%s): %d, pid=41, name=secret, text\n", fakenvml.PCIBusID(gpu), code)
+}
+
+func TestKillAtAnyMomentLosesNoFindingThatWasShown(t *testing.T) {
+	t.Parallel()
+	lib, dir, random := nvml.New(t), ShortTempDir(t), rand.New(rand.NewPCG(1, 2))
+	shown := map[string]bool{}
+	for round := range 12 {
+		d := start(t, "--nvml.library="+lib.Path, "--state.dir="+dir)
+		s := d.Scrape(t)
+		s.Want(t, "gpu_health_store_up", 1)
+		for selector := range shown {
+			s.Want(t, selector, 1)
+		}
+		d.Await(t, "gpu_xid_watched", 1, 1, 1, 1, 1, 1, 1, 1)
+		// These come through NVML, so no log can bring them back.
+		code := 200 + round
+		for gpu := range 8 {
+			lib.RaiseXid(gpu, code)
+			time.Sleep(time.Duration(random.IntN(10)) * time.Millisecond)
+		}
+		var list api.GPUList
+		_, body := Get(t, "http://"+d.Web+"/api/v1/gpus")
+		d.Kill()
+		Check(json.Unmarshal([]byte(body), &list))
+		for _, g := range list.GPUs {
+			for _, f := range g.Health.Findings {
+				shown["gpu_health_finding uuid="+g.UUID+" reason="+f.Reason] = true
+			}
+		}
+	}
+	Equal(t, "some were shown", len(shown) > 0, true)
+}
+
+func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
+	t.Parallel()
+	dir := statedir.Dir(ShortTempDir(t))
+	d, lib := startOnFake(t, "--state.dir="+string(dir))
+	Equal(t, "mode of the token", Must(os.Stat(dir.Token())).Mode(), 0o600)
+	Equal(t, "mode of the socket", Must(os.Stat(dir.Socket())).Mode(), fs.ModeSocket|0o600)
+	token := Must(statedir.ReadToken(dir.Token()))
+	post := func(address, token, route string) int {
+		request := Must(http.NewRequest(http.MethodPost, "http://"+address+"/api/v1/"+route, nil))
+		request.Header.Set(api.TokenHeader, token)
+		status, _ := Do(t, http.DefaultClient, request)
+		return status
+	}
+	for _, route := range []string{"pause", "resume", "clear/0", "forget/0", "sim/fault/0", "sim/heal/0"} {
+		Equal(t, route, fmt.Sprint(post(d.API, "", route), post(d.API, token+"x", route), post(d.Web, token, route)), "401 401 404")
+	}
+	Equal(t, "NVML is open", lib.Count(fakenvml.Open), 1)
+	Equal(t, "pause with the token", post(d.API, token, "pause"), 200)
+	Equal(t, "NVML is open in the pause", lib.Count(fakenvml.Open), 0)
+
+	// A second daemon takes neither the socket nor the token.
+	second := start(t, "--source=sim", "--state.dir="+string(dir))
+	Equal(t, "exit status", second.Stop(t), 0)
+	Equal(t, "token", Must(statedir.ReadToken(dir.Token())), token)
+	Check(Must(api.NewClient(dir.Socket())).Post(t.Context(), "resume", nil, new(api.Pause)))
+	d.Await(t, "gpu_up gpu=7", 1).Want(t, "gpu_health_finding")
+
+	lib.GPU(0).Hang(fakenvml.Any)
+	d.Await(t, "gpu_up gpu=0", 0)
+	err := Must(api.NewClient(dir.Socket())).Post(t.Context(), "pause", nil, new(api.Pause))
+	Equal(t, "a pause under a stuck call says to stop gputld", strings.Contains(fmt.Sprint(err), "stop gputld"), true)
+	d.Await(t, "gpu_up", 0, 1, 1, 1, 1, 1, 1, 1)
+}
+
+func TestKernelLogAndNVMLTogether(t *testing.T) {
+	t.Parallel()
+	log := WriteFile(t.TempDir(), "kmsg", kernelXid(1, 119))
+	d, lib := startOnFake(t, "--kmsg.path="+log)
+	d.Await(t, "gpu_health_finding gpu=1 reason=xid_119 state=unhealthy", 1).Want(t, "gpu_kernel_log_up", 1)
+	lib.RaiseXid(2, 48)
+	d.Await(t, "gpu_health_finding gpu=2 reason=xid_48", 1)
+	Append(log, kernelXid(2, 48)+kernelXid(2, 13))
+	d.Await(t, "gpu_xid_errors_total gpu=2", 1, 1)
+	for _, route := range []string{"/api/v1/events", "/api/v1/gpus/2"} {
+		_, private := Get(t, "http://"+d.API+route)
+		_, public := Get(t, "http://"+d.Web+route)
+		Equal(t, route+" names the process on the API port, and on the metrics port", fmt.Sprint(strings.Contains(private, "secret"), strings.Contains(public, "secret")), "true false")
+	}
+	_, body := Get(t, "http://"+d.Web+"/health")
+	Equal(t, "/health has the node's state", strings.Contains(body, `"state":"unhealthy"`), true)
+}
+
+func TestStateFolderThatCannotBeMade(t *testing.T) {
+	t.Parallel()
+	d, lib := startOnFake(t, "--state.dir="+WriteFile(t.TempDir(), "file", "")+"/state", "--kmsg.path="+filepath.Join(t.TempDir(), "none"))
+	lib.RaiseXid(0, 79)
+	s := d.Await(t, "gpu_node_health_state state=unhealthy", 1)
+	s.Want(t, "gpu_health_store_up", 0)
+	s.Want(t, "gpu_kernel_log_up", 0)
+}
+
+// A limit on the size of files makes writes fail part of the way, as a full disk does, and takes no privilege.
+func TestWriteThatFailsHalfWayDestroysNothing(t *testing.T) {
+	t.Parallel()
+	dir := statedir.Dir(ShortTempDir(t))
+	d, lib := startOnFake(t, "--state.dir="+string(dir))
+	lib.RaiseXid(0, 79)
+	d.Await(t, "gpu_health_finding reason=xid_79", 1)
+	before := Must(os.ReadFile(dir.Health("nvml")))
+	Check(unix.Prlimit(d.Cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(len(before)), Max: uint64(len(before))}, nil))
+
+	lib.RaiseXid(1, 48)
+	d.Await(t, "gpu_health_finding reason=xid_48", 1).Want(t, "gpu_health_store_up", 0)
+	Equal(t, "the file", string(Must(os.ReadFile(dir.Health("nvml")))), string(before))
+}
+
+func TestEachSourceHasItsOwnState(t *testing.T) {
+	t.Parallel()
+	dir := ShortTempDir(t)
+	d, lib := startOnFake(t, "--state.dir="+dir)
+	lib.RaiseXid(0, 79)
+	d.Await(t, "gpu_health_finding reason=xid_79", 1)
+	d.Kill()
+	d = start(t, "--source=sim", "--state.dir="+dir)
+	d.Await(t, "gpu_node_health_state state=healthy", 1)
+	d.Kill()
+	start(t, "--nvml.library="+lib.Path, "--state.dir="+dir).Await(t, "gpu_health_finding reason=xid_79", 1)
+}

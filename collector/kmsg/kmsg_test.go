@@ -1,0 +1,134 @@
+//go:build unix
+
+package kmsg
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func xid(code int) string { return fmt.Sprintf("NVRM: Xid (PCI:0000:21:00): %d, text\n", code) }
+
+// follow starts a Follower in a synctest bubble. Each call of got lets time pass, and returns the new events.
+func follow(t *testing.T, path, procfs string) (f *Follower, got func() string) {
+	f = Follow(path, WithProcfs(procfs))
+	events := make(chan gpu.Event, 100)
+	ctx, cancel := context.WithCancel(t.Context())
+	t.Cleanup(cancel)
+	go func() { Check(f.WatchEvents(ctx, func(e gpu.Event) { events <- e })) }()
+	return f, func() string {
+		time.Sleep(2 * time.Second)
+		synctest.Wait()
+		var codes []string
+		for len(events) > 0 {
+			codes = append(codes, describe(<-events))
+		}
+		return strings.Join(codes, " ")
+	}
+}
+
+func describe(e gpu.Event) string {
+	switch {
+	case e.Place.EarlierBoot:
+		return fmt.Sprint("earlier:", e.Code)
+	case e.Place.Backlog:
+		return fmt.Sprint("old:", e.Code)
+	}
+	return fmt.Sprint(e.Code)
+}
+
+func TestFileIsFollowedAcrossRotation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := WriteFile(t.TempDir(), "kern.log", xid(1))
+		_, got := follow(t, path, "")
+		Equal(t, "at the start", got(), "old:1")
+		Append(path, xid(22)[:29])
+		Equal(t, "half a line", got(), "")
+		Append(path, xid(22)[29:])
+		Equal(t, "its rest", got(), "22")
+
+		Check(os.Rename(path, path+".1"))
+		Append(path+".1", xid(3))
+		Equal(t, "after a move", got(), "3")
+		Append(path, "")
+		got()
+		Append(path+".1", xid(4))
+		Append(path, xid(5)+xid(6))
+		Equal(t, "from the old file and the new", got(), "4 5 6")
+
+		Check(os.Truncate(path, 0))
+		got()
+		Append(path, xid(5))
+		Equal(t, "the same line after a truncation", got(), "5")
+	})
+}
+
+func TestLogThatComesLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "kern.log")
+		f, got := follow(t, path, "")
+		got()
+		Gather(t, f).Want(t, "gpu_kernel_log_error reason=not_found", 1)
+		Append(path, xid(1))
+		Equal(t, "events", got(), "old:1")
+		Gather(t, f).Want(t, "gpu_kernel_log_up", 1)
+
+		f.setTrouble(&os.PathError{Err: syscall.EPERM})
+		Gather(t, f).Want(t, "gpu_kernel_log_error reason=no_permission", 1)
+	})
+}
+
+func TestLinesOfAnEarlierBoot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		WriteFile(dir, "stat", fmt.Sprintf("cpu 1\nbtime %d\n", time.Now().Add(-time.Hour).Unix()))
+		at := func(ago time.Duration) string { return time.Now().Add(-ago).Format(time.RFC3339) + " node7 kernel: " }
+		path := WriteFile(dir, "kern.log", at(2*time.Hour)+xid(1)+at(time.Minute)+xid(2))
+		_, got := follow(t, path, dir)
+		Equal(t, "events", got(), "earlier:1 old:2")
+		Append(path, at(48*time.Hour)+xid(3))
+		Equal(t, "a new line with a wrong clock", got(), "3")
+	})
+}
+
+// A script is a device that gives one record or one error for each read.
+type script []any
+
+func (*script) SetReadDeadline(time.Time) error { return nil }
+
+func (s *script) Read(p []byte) (int, error) {
+	if len(*s) == 0 {
+		return 0, io.EOF
+	}
+	next := (*s)[0]
+	*s = (*s)[1:]
+	if err, ok := next.(error); ok {
+		return 0, &os.PathError{Err: err}
+	}
+	return copy(p, next.(string)), nil
+}
+
+func TestDeviceSurvivesOverrunsAndIsNotReadTwice(t *testing.T) {
+	f := Follow("")
+	var got []string
+	read := func(s script) {
+		r := f.newReader(func(e gpu.Event) { got = append(got, describe(e)) })
+		Equal(t, "error", r.readDevice(&s, mode{follow: true}), io.EOF)
+	}
+	first, second := "4,10,5,-;"+xid(1)+" SUBSYSTEM=pci\n", "4,900,6,-;"+xid(2)
+	read(script{first, os.ErrDeadlineExceeded, syscall.EPIPE, second, "12,901,7,-;" + xid(79)})
+	read(script{second, "4,902,8,-;" + xid(3)})
+	Equal(t, "events", strings.Join(got, " "), "old:1 2 old:3")
+	Gather(t, f).Want(t, "gpu_kernel_log_overruns_total", 1)
+}

@@ -1,0 +1,45 @@
+package health_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/health"
+)
+
+// fullPower finds GPUs that someone has left with a lowered power limit.
+type fullPower struct{}
+
+func (fullPower) Name() string { return "full_power" }
+
+func (fullPower) Examine(e *health.Exam) {
+	limit, ok := e.GPU.Readings.PowerLimitWatts.Get()
+	switch {
+	case !ok: // It cannot be seen, so any finding stays.
+	case limit < e.GPU.Readings.PowerDefaultLimitWatts.Or(0):
+		e.Fail(health.Condition{Reason: "capped", Action: health.CheckDriver, Message: fmt.Sprintf("The limit is %.0f W.", limit)})
+	default:
+		e.Pass()
+	}
+}
+
+func ExampleWithCheck() {
+	source, err := sim.NewSource(sim.WithGPUs(sim.GPU{Model: "H100", PowerLimitWatts: 400}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	sampler := gpu.NewSampler(source)
+	defer func() { _ = sampler.Close() }()
+	monitor, err := health.NewMonitor(sampler, health.WithCheck(fullPower{}))
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = monitor.Close() }()
+
+	for _, verdict := range monitor.Refresh().GPUs {
+		fmt.Println(verdict.State, verdict.Action, verdict.Findings[0].Message)
+	}
+	// Output: degraded check_driver The limit is 400 W.
+}

@@ -1,0 +1,170 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// A judge turns snapshots and events into reports. It has no clock, disk or
+// goroutine of its own, and is not safe for concurrent use.
+type judge struct {
+	state
+	config
+	builtIn []*check
+	history history
+	// review is true for saved evidence, which is taken at its word and in its order.
+	review bool
+
+	// latest is the last snapshot that was examined, as complete returns it.
+	latest   *gpu.Snapshot
+	withheld []string
+	// pausedAt is when the present pause was first seen.
+	pausedAt time.Time
+	// driverSince is when the driver was last found to work again.
+	driverSince time.Time
+	// unloaded is true if the driver is known to be, or have been, unloaded at some time after beforeReload.
+	unloaded     bool
+	beforeReload time.Time
+
+	// changed is true if a verdict or a baseline must be stored before it is shown. dirty is true if anything else should be.
+	changed, dirty bool
+	// dropped are the GPUs that the sampler must be told to forget.
+	dropped []gpu.Device
+	// failures counts the panics of each check.
+	failures map[string]uint64
+}
+
+func newJudge(c config, stored *state) *judge {
+	j := &judge{config: c, builtIn: builtIn(), failures: map[string]uint64{}}
+	if stored != nil {
+		j.state = *stored
+		j.history.load(stored.Events, stored.LastEventID)
+		j.Events = nil
+	}
+	if j.Node == nil {
+		j.Node = &record{}
+	}
+	j.beforeReload = j.lastEvent()
+	return j
+}
+
+// examine runs the checks on a snapshot.
+func (j *judge) examine(s *gpu.Snapshot) {
+	if s.Paused {
+		if j.pausedAt.IsZero() {
+			j.pausedAt = s.Time
+		}
+		j.driverSince, j.beforeReload, j.latest = time.Time{}, s.Time, j.complete(s)
+		return
+	}
+	j.pausedAt = time.Time{}
+	if !j.review {
+		j.noteDriver(s)
+	}
+	j.takeStock(s)
+	s = j.complete(s)
+	j.latest = s
+
+	examineNode(&Exam{Node: s, judge: j, check: presence, record: j.Node})
+	for i := range s.GPUs {
+		j.examineGPU(&s.GPUs[i], s)
+	}
+	if s.DriverError == nil {
+		for _, r := range j.strays(s) {
+			j.end(r, func(f *finding) bool { return f.Event == nil })
+			if len(r.Findings) == 0 && len(r.Incidents) == 0 {
+				j.GPUs = slices.DeleteFunc(j.GPUs, func(other *record) bool { return other == r })
+			}
+		}
+	}
+}
+
+func (j *judge) examineGPU(g *gpu.GPU, s *gpu.Snapshot) {
+	r := j.byUUID(g.UUID)
+	e := &Exam{GPU: g, Node: s, judge: j, record: r}
+	if !g.Up() {
+		j.run(e, presence, presenceCheck.examine)
+		return
+	}
+	if gap := s.Time.Sub(r.examined); gap <= maxGap {
+		e.elapsed = max(gap, 0)
+	}
+	r.examined = s.Time
+	if e.loaded = load(&g.Readings) >= loadedAbove; e.loaded {
+		r.loadedAt = s.Time
+	}
+	if !s.Driver.Saved {
+		j.noteReset(r, &g.Readings, s.Time)
+	}
+	if mig := g.Readings.MIGEnabled; mig.Present() && mig != r.Baseline.MIG {
+		r.Baseline, j.changed = baseline{MIG: mig}, true
+	}
+	for _, c := range j.builtIn {
+		j.run(e, c.name, c.examine)
+	}
+	for _, c := range j.added {
+		j.run(e, c.Name(), c.Examine)
+	}
+}
+
+// run runs one check. One that panics is counted, and condemns nothing.
+func (j *judge) run(e *Exam, name string, examine func(*Exam)) {
+	defer func() {
+		if p := recover(); p != nil {
+			if j.failures[name]++; j.failures[name] == 1 {
+				j.log.Error("a health check has failed", "check", name, "err", fmt.Sprint(p))
+			}
+		}
+	}()
+	e.check = name
+	examine(e)
+}
+
+// report gives the verdicts as they stand.
+func (j *judge) report(now time.Time) *Report {
+	s := j.latest
+	if s == nil {
+		// The GPUs that are remembered keep their findings even before the first read.
+		s = j.complete(&gpu.Snapshot{Time: now, DriverError: &gpu.DriverError{Reason: gpu.ReasonTimeout, Message: "the driver has not answered yet"}})
+	}
+	shown := func(r *record) []Finding {
+		if !s.Paused {
+			j.age(r, now)
+		}
+		findings := r.shown(j.pausedAt)
+		if j.latest == nil {
+			findings = append(findings, notRead())
+		}
+		return findings
+	}
+
+	nodeFindings := shown(j.Node)
+	// An Xid of a GPU that is not listed, and is nobody else's, is all that is left of that GPU.
+	if s.DriverError == nil || s.DriverError.Reason != gpu.ReasonTimeout {
+		for _, r := range j.strays(s) {
+			for _, f := range shown(r) {
+				if f.Check == xid && !slices.Contains(j.withheld, r.Device.PCIBusID) {
+					f.Message = fmt.Sprintf("GPU %s: %s", r.Device.PCIBusID, f.Message)
+					nodeFindings = append(nodeFindings, f)
+				}
+			}
+		}
+	}
+	report := &Report{Time: now, Snapshot: s, Node: verdictOf(nodeFindings), GPUs: make(map[string]Verdict, len(s.GPUs))}
+	for i := range s.GPUs {
+		g := &s.GPUs[i]
+		v := verdictOf(nil)
+		if r := j.byUUID(g.UUID); r != nil {
+			v = verdictOf(shown(r))
+		}
+		report.Node.worsen(v.State, v.Action)
+		if g.Status == gpu.StatusNoPermission {
+			v.worsen(Unknown, None) // It is another container's, which says nothing of the node.
+		}
+		report.GPUs[g.UUID] = v
+	}
+	return report
+}

@@ -1,0 +1,76 @@
+package health
+
+import (
+	"fmt"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+var (
+	linksTrainFor = &Setting{"training_seconds", 600, "On an NVSwitch board no link is up until the fabric manager has started."}
+	linkErrorRate = &Setting{"errors_per_minute", 60, "Links recover from a stray error unharmed. One a second is a bad contact."}
+	linkErrorsFor = &Setting{"sustained_seconds", 120, "Errors come in a burst when a peer is reset."}
+)
+
+var nvlinkCheck = &check{
+	name: "nvlink", about: "NVLinks are down that were up, or that like GPUs on the board have up, or their errors rise.",
+	settings: []*Setting{linksTrainFor, linkErrorRate, linkErrorsFor, cleanUnderLoad},
+	examine: func(e *Exam) {
+		r := &e.GPU.Readings
+		if r.MIGEnabled.Or(false) { // MIG turns the links off.
+			e.Pass()
+			return
+		}
+		if up, ok := linksUp(r); ok {
+			examineLinks(e, up)
+		}
+		if errors := r.NVLink.Errors; errors != (gpu.LinkErrors{}) {
+			rate := e.record.linkErrors.perMinute(e.Node.Time, errors.Replay.Or(0)+errors.Recovery.Or(0)+errors.CRC.Or(0)+errors.Symbol.Or(0))
+			e.judgeIf(rate >= e.value(linkErrorRate), "link_errors", func() Condition {
+				return Condition{For: e.duration(linkErrorsFor), LoadDependent: true, Message: fmt.Sprintf("The NVLinks have %.0f errors a minute.", rate)}
+			})
+		}
+	},
+}
+
+func linksUp(r *gpu.Readings) (float64, bool) {
+	active, ok := r.NVLink.Count(gpu.LinkActive).Get()
+	return active + r.NVLink.Count(gpu.LinkSleeping).Or(0), ok
+}
+
+func examineLinks(e *Exam, up float64) {
+	const reason = "links_down"
+	r := &e.GPU.Readings
+	before := e.learn(&e.record.Baseline.NVLinks, up)
+	// Bridged and unbridged cards may share a machine, but on a switch board all GPUs are wired alike.
+	theirs, anyUp, switched := 0.0, up > 0, onSwitchBoard(r)
+	e.likeGPUs(func(g *gpu.GPU) {
+		n, _ := linksUp(&g.Readings)
+		anyUp = anyUp || n > 0
+		if switched || onSwitchBoard(&g.Readings) {
+			theirs = max(theirs, n)
+		}
+	})
+	registering := r.Fabric.State == gpu.FabricNotStarted || r.Fabric.State == gpu.FabricInProgress
+	starting := (registering || !anyUp) && !e.record.linksTrained && e.Node.Time.Sub(e.judge.driverSince) < e.duration(linksTrainFor)
+
+	c := Condition{Reason: reason, State: Unhealthy, Action: ResetGPU}
+	switch {
+	case up >= before && up >= theirs:
+		e.record.linksTrained = up > 0
+		if up == float64(len(r.NVLink.Links)) || e.seesAllGPUs() {
+			e.Pass(reason)
+		}
+	case starting:
+	case up < before:
+		c.Message = fmt.Sprintf("%.0f NVLinks are up, and %.0f were before.", up, before)
+		e.Fail(c)
+	default:
+		c.Message = fmt.Sprintf("%.0f NVLinks are up, where like GPUs on the board have %.0f.", up, theirs)
+		e.Fail(c)
+	}
+}
+
+func onSwitchBoard(r *gpu.Readings) bool {
+	return r.NVLink.SwitchLinks.Or(0) > 0 || r.Fabric.State != ""
+}

@@ -1,0 +1,72 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+var (
+	hungFor   = &Setting{"hung_seconds", 30, "A busy driver can hold a call for seconds, but not for half a minute."}
+	failedFor = &Setting{"failed_seconds", 5, "When a container loses its devices, one read may still reach some GPUs. The next reaches none."}
+)
+
+const presence = "presence"
+
+// presenceCheck alone also examines GPUs that are not up.
+var presenceCheck = &check{
+	name: presence, about: "The GPU is lost, hung or missing, or there is no working driver.",
+	settings: []*Setting{hungFor, failedFor},
+	examine: func(e *Exam) {
+		g := e.GPU
+		lasted := e.Node.Time.Sub(g.StatusSince)
+		othersAnswer := func() bool { return slices.ContainsFunc(e.Node.GPUs, func(other gpu.GPU) bool { return other.Up() }) }
+		switch {
+		case g.Up():
+			e.Pass()
+		case g.Status == gpu.StatusLost:
+			gone(e, "The GPU has fallen off the bus.")
+		case g.Status == gpu.StatusMissing && g.HasUUID():
+			gone(e, fmt.Sprintf("The GPU at %s was seen before, but the driver does not list it.", g.PCIBusID))
+		case g.Status == gpu.StatusMissing:
+			gone(e, fmt.Sprintf("A GPU is on the PCI bus at %s, but the driver does not list it.", g.PCIBusID))
+		case g.Status == gpu.StatusHung && lasted >= e.duration(hungFor):
+			gone(e, fmt.Sprintf("The GPU has not answered for %s.", spoken(lasted)))
+		case g.Status == gpu.StatusFailed && (e.Node.Driver.Saved || lasted >= e.duration(failedFor) && othersAnswer()):
+			gone(e, fmt.Sprintf("The driver gives only errors for this GPU (%s).", g.StatusDetail))
+		case e.Node.DriverError != nil:
+			e.Pass("no_answer")
+			e.Fail(noDriver(e.Node.DriverError))
+		case g.Status == gpu.StatusNoPermission:
+			e.Pass("no_answer", "no_driver") // It is hidden from this container.
+		default:
+			e.Pass("no_driver")
+			e.Fail(Condition{Reason: "no_answer", State: Unknown, Action: CheckDriver, Message: fmt.Sprintf("The GPU cannot be read (%s).", g.StatusDetail)})
+		}
+	},
+}
+
+// gone reports the GPU's status as its one finding of presence.
+func gone(e *Exam, message string) {
+	reason := string(e.GPU.Status)
+	e.Pass(slices.DeleteFunc([]string{"lost", "missing", "hung", "failed", "no_answer", "no_driver"}, func(r string) bool { return r == reason })...)
+	e.Fail(Condition{Reason: reason, State: Unhealthy, Action: RebootNode, Message: message})
+}
+
+func noDriver(err *gpu.DriverError) Condition {
+	return Condition{Reason: "no_driver", State: Unknown, Action: CheckDriver, Message: fmt.Sprintf("The driver cannot be used (%s).", err)}
+}
+
+// examineNode is the part of the check that is about no one GPU.
+func examineNode(e *Exam) {
+	err := e.Node.DriverError
+	e.judgeIf(err != nil, "no_driver", func() Condition { return noDriver(err) })
+	e.judgeIf(err == nil && len(e.Node.GPUs) == 0 && e.Node.Driver.Source != "", "no_gpus", func() Condition {
+		return Condition{State: Unknown, Action: CheckDriver, Message: "The driver lists no GPU."}
+	})
+}
+
+func notRead() Finding {
+	return Finding{Check: presence, State: Unknown, Action: CheckDriver, Reason: "not_read", Message: "The GPUs have not been read yet."}
+}

@@ -1,0 +1,129 @@
+package health
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// readLag is how much older than its snapshot a reading may be.
+const readLag = 5 * time.Second
+
+// end removes the findings that are over.
+func (j *judge) end(r *record, over func(*finding) bool) {
+	r.Findings = slices.DeleteFunc(r.Findings, func(f *finding) bool {
+		ended := over(f)
+		j.changed = j.changed || ended && (f.Event == nil || !f.Event.Hidden)
+		return ended
+	})
+}
+
+// repair ends the findings of the events up to a time, except those that need
+// a person. A repair that anyone could have logged ends only such findings.
+func (j *judge) repair(r *record, at time.Time, verified bool) {
+	before := func(t time.Time) bool { return j.review || !t.After(at) } // A review goes by order alone.
+	j.end(r, func(f *finding) bool {
+		return f.Event != nil && before(f.Event.Last) && f.Action.compare(InspectHardware) < 0 && (verified || f.Event.Unverified)
+	})
+	if verified && before(r.RecoveryAsked) {
+		r.RecoveryAsked = time.Time{}
+	}
+}
+
+func (j *judge) repairAll(at time.Time, verified bool) {
+	for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+		j.repair(r, at, verified)
+		if verified && (j.review || r.Contained.At.Before(at)) {
+			r.Contained = containment{}
+		}
+	}
+}
+
+// lastEvent is the time of the newest event behind any finding.
+func (j *judge) lastEvent() (last time.Time) {
+	for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+		for _, f := range r.Findings {
+			if f.Event != nil && f.Event.Last.After(last) {
+				last = f.Event.Last
+			}
+		}
+	}
+	return last
+}
+
+// noteBoot must come before any event of a new boot.
+func (j *judge) noteBoot(id string) {
+	if id == "" || id == j.BootID {
+		return
+	}
+	if j.BootID != "" {
+		j.repairAll(j.lastEvent(), true)
+		for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+			r.Repaired, r.RecoveryAsked, r.Joules, r.Contained = time.Time{}, time.Time{}, 0, containment{}
+		}
+	}
+	j.BootID, j.changed = id, true
+}
+
+// noteDriver finds reloads of the driver.
+func (j *judge) noteDriver(s *gpu.Snapshot) {
+	if err := s.DriverError; err != nil {
+		j.unloaded = j.unloaded || err.Reason == gpu.ReasonDriverNotLoaded
+		j.driverSince = time.Time{}
+	} else {
+		if v := s.Driver.Version; v != "" && v != j.DriverVersion {
+			j.unloaded = j.unloaded || j.DriverVersion != ""
+			j.DriverVersion, j.changed = v, true
+		}
+		if j.unloaded {
+			j.repairAll(j.beforeReload, true)
+		}
+		if j.unloaded = false; j.driverSince.IsZero() {
+			j.driverSince = s.Time
+			for _, r := range j.GPUs {
+				r.linksTrained = false
+			}
+		}
+	}
+	j.beforeReload = s.Time
+}
+
+// noteReset finds the two signs by which readings show that a GPU was reset.
+func (j *judge) noteReset(r *record, readings *gpu.Readings, now time.Time) {
+	reset := func(at time.Time) {
+		j.repair(r, at, true)
+		r.Repaired, j.dirty = at, true
+	}
+	switch {
+	case asksForRecovery(readings):
+		j.changed = j.changed || r.RecoveryAsked.IsZero()
+		r.RecoveryAsked = now
+	case readings.RecoveryAction == gpu.RecoveryNone && !r.RecoveryAsked.IsZero() && now.Sub(r.RecoveryAsked) > readLag:
+		reset(now.Add(-readLag))
+	}
+
+	joules, ok := readings.EnergyJoules.Get()
+	if !ok {
+		return
+	}
+	// A small step back is a glitch. What the counter has gathered tells when it began.
+	if joules < 0.9*r.Joules {
+		running := min(joules/max(readings.PowerWatts.Or(0), 1), now.Sub(r.JoulesAt).Seconds())
+		reset(now.Add(-seconds(running)))
+	}
+	r.Joules, r.JoulesAt = joules, now
+}
+
+// clear ends all findings of a record, on an operator's word, and has its baselines learnt anew.
+func (j *judge) clear(r *record, now time.Time) {
+	// What still holds comes back at the next exam, without having to last anew.
+	for _, f := range r.Findings {
+		if f.Event == nil {
+			r.notHolding(f.Check, f.Reason)
+			r.holding = append(r.holding, holding{f.Check, f.Reason, f.Since, now})
+		}
+	}
+	r.Findings, r.Baseline, r.Repaired, j.changed = nil, baseline{}, now, true
+	r.corrected, r.slowed, r.replays, r.linkErrors = window{}, window{}, window{}, window{}
+}

@@ -1,0 +1,60 @@
+package health
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// Review judges saved evidence: the events of logs in their order, and then a
+// snapshot, which may be nil. The two are joined by PCI address. A GPU that
+// only the events name is in the report too, with no status.
+//
+// The logs are taken at their word, and a restart in them ends the findings
+// before it. Checks that need time do not apply.
+func Review(events iter.Seq[gpu.Event], snapshot *gpu.Snapshot, options ...Option) (*Report, error) {
+	c, err := newConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	j := newJudge(c, nil)
+	j.review = true
+	var end time.Time
+	named := map[string]string{}
+	for e := range events {
+		j.observe(e)
+		if e.Time.After(end) {
+			end = e.Time
+		}
+		if e.UUID != "" && j.byAddress(e.PCIBusID) != nil {
+			named[e.PCIBusID] = e.UUID
+		}
+	}
+
+	var s gpu.Snapshot
+	if snapshot != nil {
+		s = *snapshot
+	}
+	s.Driver.Saved, s.Time = true, time.Time{}
+	logged := slices.Clone(j.GPUs)
+	j.examine(&s)
+
+	whole := *j.latest
+	whole.GPUs = slices.Clone(whole.GPUs)
+	for _, r := range logged {
+		if whole.Find(r.Device.PCIBusID) != nil {
+			continue
+		}
+		if uuid := named[r.Device.PCIBusID]; uuid != "" && whole.Find(uuid) == nil {
+			r.Device.UUID = uuid
+		}
+		if !slices.Contains(j.GPUs, r) {
+			j.GPUs = append(j.GPUs, r)
+		}
+		whole.GPUs = append(whole.GPUs, gpu.GPU{Device: r.Device})
+	}
+	j.latest = &whole
+	return j.report(end), nil
+}

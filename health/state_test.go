@@ -1,0 +1,105 @@
+package health_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func TestFileThatCannotBeReadIsLeftAlone(t *testing.T) {
+	for content, reason := range map[string]string{
+		"":                      "corrupt",
+		`{"version":1,"data":{`: "corrupt",
+		`{"version":1,"data":{"node":{},"gpus":[null]}}`:                               "corrupt",
+		`{"version":1,"data":{"node":{"findings":[{"state":"odd","action":"none"}]}}}`: "corrupt",
+		`{"version":2,"data":[]}`:                                                      "newer_version",
+	} {
+		story(t, "H100", func(n *node) {
+			WriteFile(n.dir, "state/health.json", content)
+			n.start()
+			n.xid(0, 79)
+			n.want(0, "unhealthy reboot_node xid_79")
+			n.scrape().Want(t, "gpu_health_store_error reason="+reason, 1)
+			report, err := n.monitor.Clear("0")
+			Equal(t, "clear works, and warns", report.Node.State == health.Healthy && errors.Is(err, health.ErrNotStored), true)
+			n.stop()
+			Equal(t, "the file", string(Must(os.ReadFile(n.stateFile()))), content)
+		})
+	}
+}
+
+func TestStoringResumesWhenTheFolderCanBeWritten(t *testing.T) {
+	story(t, "H100", func(n *node) {
+		blocker := WriteFile(n.dir, "state", "a file where the folder should be")
+		n.start()
+		n.nvml(0, 79)
+		n.scrape().Want(t, "gpu_health_store_up", 0)
+		Check(os.Remove(blocker))
+		n.wait(time.Minute)
+		n.scrape().Want(t, "gpu_health_store_up", 1)
+		n.restart()
+		n.want(0, "unhealthy reboot_node xid_79")
+	})
+}
+
+func TestSecondMonitorLeavesTheFileToTheFirst(t *testing.T) {
+	running(t, "H100", func(n *node) {
+		second := Must(health.NewMonitor(n.sampler, health.WithStateFile(n.stateFile())))
+		Gather(t, second).Want(t, "gpu_health_store_error reason=locked", 1)
+		Equal(t, "error of Close", errors.Is(second.Close(), health.ErrNotStored), true)
+	})
+}
+
+func TestStormIsNotWrittenEventByEvent(t *testing.T) {
+	running(t, "H100", func(n *node) {
+		n.xid(0, 119)
+		writes, last := 0, ""
+		for i := range 600 { // A minute of 20 a second, harmless and serious.
+			n.xid(0, []int{45, 119}[i%2])
+			n.nvml(0, 13)
+			if now := string(Must(os.ReadFile(n.stateFile()))); now != last {
+				writes, last = writes+1, now
+			}
+		}
+		if writes > 8 {
+			t.Errorf("%d writes in a minute", writes)
+		}
+		n.wait(time.Minute)
+		Check(os.Remove(n.stateFile()))
+		n.wait(time.Hour)
+		Equal(t, "files written in a quiet hour", len(Must(filepath.Glob(n.stateFile()))), 0)
+	})
+}
+
+func heap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestMemoryIsBoundedWhateverALogSays(t *testing.T) {
+	running(t, "H100", func(n *node) {
+		flood := func(from, to int) int64 {
+			for i := from; i < to; i++ {
+				n.log <- gpu.Event{
+					Time: time.Now(), Kind: []gpu.EventKind{gpu.EventXid, gpu.EventSXid}[i%2], Code: i / 2, PCIBusID: address(i / 2 % 3 * i),
+					Origin: gpu.OriginLog, Detail: "Fatal", Place: gpu.LogPlace{Log: address(i)},
+				}
+			}
+			n.wait(time.Minute)
+			return heap()
+		}
+		before := flood(0, 10_000)
+		if grown := flood(10_000, 30_000) - before; grown > 1<<20 {
+			t.Errorf("the heap grew by %d bytes", grown)
+		}
+	})
+}

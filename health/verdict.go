@@ -1,0 +1,106 @@
+// Package health says, for each GPU, whether it is fit for work and what to do if it is not.
+//
+//	monitor, err := health.NewMonitor(sampler, health.WithStateFile(path))
+//	if err != nil { ... }
+//	defer monitor.Close()
+//	prometheus.MustRegister(monitor)
+//
+// A [Monitor] judges live GPUs, and a [Review] judges saved reports and logs.
+// A false alarm drains a working node, so it counts as much a fault as a miss.
+package health
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// State says how fit for work a GPU or a node is.
+type State string
+
+// The states, best first.
+const (
+	Healthy State = "healthy"
+	// Degraded can be used, but needs attention.
+	Degraded State = "degraded"
+	// Unknown cannot be seen.
+	Unknown State = "unknown"
+	// Unhealthy should be taken out of service.
+	Unhealthy State = "unhealthy"
+)
+
+var states = []State{Healthy, Degraded, Unknown, Unhealthy}
+
+// Compare is negative if s is better than other, and positive if it is worse.
+func (s State) Compare(other State) int { return slices.Index(states, s) - slices.Index(states, other) }
+
+// Action is what an operator should do.
+type Action string
+
+// The actions, mildest first.
+const (
+	None            Action = "none"
+	RestartApp      Action = "restart_app"
+	CheckDriver     Action = "check_driver"
+	ResetGPU        Action = "reset_gpu"
+	RebootNode      Action = "reboot_node"
+	InspectHardware Action = "inspect_hardware"
+	ReplaceGPU      Action = "replace_gpu"
+)
+
+var actions = []Action{None, RestartApp, CheckDriver, ResetGPU, RebootNode, InspectHardware, ReplaceGPU}
+
+func (a Action) compare(other Action) int {
+	return slices.Index(actions, a) - slices.Index(actions, other)
+}
+
+// A Finding is one thing that is wrong.
+type Finding struct {
+	Check  string `json:"check"`
+	State  State  `json:"state"`
+	Action Action `json:"action"`
+	// Reason is a short code, such as "xid_79".
+	Reason string `json:"reason"`
+	// Message is a sentence with the evidence.
+	Message string `json:"message"`
+	// Since is when it began. It is zero where a saved log or report does not say.
+	Since time.Time `json:"since,omitzero"`
+	// Lines are the first and the latest line of the log that show it. They may name a process.
+	Lines []string `json:"lines,omitempty"`
+}
+
+// A Verdict is a state, an action, and the findings behind them, worst first.
+type Verdict struct {
+	State    State     `json:"state"`
+	Action   Action    `json:"action"`
+	Findings []Finding `json:"findings"`
+}
+
+func verdictOf(findings []Finding) Verdict {
+	v := Verdict{State: Healthy, Action: None, Findings: append([]Finding{}, findings...)}
+	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Or(b.State.Compare(a.State), b.Action.compare(a.Action)) })
+	if len(findings) > 0 {
+		v.State, v.Action = v.Findings[0].State, v.Findings[0].Action
+	}
+	return v
+}
+
+// worsen makes v at least as bad as a state and its action.
+func (v *Verdict) worsen(state State, action Action) {
+	if cmp.Or(state.Compare(v.State), action.compare(v.Action)) > 0 {
+		v.State, v.Action = state, action
+	}
+}
+
+// A Report is one judgement of a machine. It is shared, so nothing in it may be changed.
+type Report struct {
+	Time time.Time
+	// Snapshot is what was judged. Its GPUs include those that are remembered but not there.
+	Snapshot *gpu.Snapshot
+	// GPUs has a verdict for each of the snapshot's, by UUID.
+	GPUs map[string]Verdict
+	// Node has the worst state of all, and as findings those that belong to no GPU.
+	Node Verdict
+}

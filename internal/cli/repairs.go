@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+)
+
+func declareRepairs(d declarer) {
+	cmd := d.Command("clear", "After a repair: end a GPU's findings, and show what still stands.")
+	cleared := cmd.Arg("id", `Index, UUID or PCI address of a GPU, or "node" for findings that have none.`).Required().String()
+	d.asks(cmd, func(e *env, c *api.Client) error {
+		return e.change(c, "clear", *cleared, nil, "Cleared. Nothing still stands.", "Cleared, but this still stands:")
+	})
+
+	cmd = d.Command("forget", "Stop missing a GPU that was removed on purpose.")
+	forgotten := cmd.Arg("id", "UUID or PCI address of the GPU.").Required().String()
+	d.asks(cmd, func(e *env, c *api.Client) error {
+		var list api.GPUList
+		if err := c.Post(e.ctx, "forget/"+api.Segment(*forgotten), nil, &list); err != nil {
+			return err
+		}
+		return e.report(list, func(p *printer) { p.line(plain, "Forgotten. %s", summary(list)) })
+	})
+}
+
+// change posts to a route about one GPU, and shows that GPU's findings afterwards.
+func (e *env) change(c *api.Client, route, id string, body any, withNone, withSome string) error {
+	var list api.GPUList
+	if err := c.Post(e.ctx, route+"/"+api.Segment(id), body, &list); err != nil {
+		return err
+	}
+	return e.report(list, func(p *printer) {
+		about := api.GPUList{Driver: list.Driver}
+		if id == health.NodeID || list.Driver.Error != nil || route != "clear" {
+			about.Node = list.Node
+		}
+		count := len(about.Node.Findings)
+		for _, g := range list.GPUs {
+			if (&gpu.Device{Index: g.Index, UUID: g.UUID, PCIBusID: g.PCIBusID}).Is(id) {
+				about.GPUs, count = append(about.GPUs, g), count+len(g.Health.Findings)
+			}
+		}
+		if count == 0 {
+			p.line(plain, "%s", withNone)
+			return
+		}
+		p.line(plain, "%s", withSome)
+		advisor{p, true}.printAll(about)
+	})
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/internal/api"
+)
+
+func declareSim(d declarer) {
+	parent := d.Command("sim", "Break and mend the GPUs of gputld --source=sim.")
+
+	cmd := parent.Command("fault", "Break a simulated GPU. With no arguments, list the kinds of fault.")
+	broken := cmd.Arg("id", "Index, UUID or PCI address of the GPU.").String()
+	kind := cmd.Arg("kind", "Such as lost, hang, xid:79 or overheat.").String()
+	d.does(cmd, func(e *env) error {
+		if *broken == "" {
+			return listFaults(e)
+		}
+		if *kind == "" {
+			return exit{2, errors.New("name a GPU and a kind, as in: gputl sim fault 0 xid:79")}
+		}
+		c, err := e.client()
+		if err != nil {
+			return err
+		}
+		return e.change(c, "sim/fault", *broken, api.FaultRequest{Kind: *kind},
+			"Raised. There is no finding yet: some faults are harmless, and some must last for minutes.", "Raised.")
+	})
+
+	cmd = parent.Command("heal", "End a simulated GPU's faults, and reset it.")
+	healed := cmd.Arg("id", "Index, UUID or PCI address of the GPU.").Required().String()
+	d.asks(cmd, func(e *env, c *api.Client) error {
+		return e.change(c, "sim/heal", *healed, nil, "Healed.", "Healed, but this stands until it is disproved, or until gputl clear:")
+	})
+}
+
+func listFaults(e *env) error {
+	kinds := map[string]string{}
+	var rows [][]cell
+	for _, k := range sim.Faults() {
+		kinds[k.Name], rows = k.Description, append(rows, cells(k.Name, k.Description))
+	}
+	return e.report(kinds, func(p *printer) { p.table([]string{"KIND", "WHAT HAPPENS"}, rows, 1) })
+}

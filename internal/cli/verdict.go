@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+)
+
+var stateStyles = map[health.State]style{health.Healthy: green, health.Degraded: yellow, health.Unknown: yellow, health.Unhealthy: red}
+
+func stateCell(s health.State) cell { return cell{string(s), stateStyles[s]} }
+
+// exitFor is the outcome of "check" and "diagnose".
+func exitFor(s health.State) error {
+	switch s {
+	case health.Healthy, health.Degraded:
+		return nil
+	case health.Unhealthy:
+		return exit{status: 1}
+	}
+	return exit{status: 2}
+}
+
+// worstFirst returns the GPUs by falling state, and else in their order.
+func worstFirst(list api.GPUList) []*api.GPU {
+	gpus := make([]*api.GPU, len(list.GPUs))
+	for i := range gpus {
+		gpus[i] = &list.GPUs[i]
+	}
+	slices.SortStableFunc(gpus, func(a, b *api.GPU) int { return b.Health.State.Compare(a.Health.State) })
+	return gpus
+}
+
+// summary is the node's state in one line.
+func summary(list api.GPUList) string {
+	var parts []string
+	for _, state := range []health.State{health.Unhealthy, health.Unknown, health.Degraded, health.Healthy} {
+		n := 0
+		for i := range list.GPUs {
+			if list.GPUs[i].Health.State == state {
+				n++
+			}
+		}
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", state))
+		}
+	}
+	return join(" ", "Node is "+string(list.Node.State)+".", labelled("GPUs:", strings.Join(parts, ", ")))
+}
+
+// An advisor prints findings with what to do about them.
+type advisor struct {
+	*printer
+	// daemon is true if gputld is running, and so holds the driver and the findings.
+	daemon bool
+}
+
+// printAll prints the node's findings and then each GPU's. GPUs with the very same are named together.
+func (a advisor) printAll(list api.GPUList) {
+	if len(list.Node.Findings) > 0 {
+		own := health.Verdict{State: list.Node.Findings[0].State, Action: list.Node.Findings[0].Action, Findings: list.Node.Findings}
+		a.blank()
+		a.line(stateStyles[own.State], "Node: %s", own.State)
+		a.printFindings(own, nil)
+	}
+	gpus := slices.DeleteFunc(worstFirst(list), func(g *api.GPU) bool {
+		// What the node's finding says of the driver need not be said again for each GPU.
+		return len(g.Health.Findings) == 0 || list.Driver.Error != nil && len(g.Health.Findings) == 1 && g.Health.State == health.Unknown
+	})
+	for len(gpus) > 0 {
+		first, names := gpus[0], []string{}
+		gpus = slices.DeleteFunc(gpus, func(g *api.GPU) bool {
+			same := g == first || first.Health.Action != health.ResetGPU && sameFindings(g.Health, first.Health)
+			if same {
+				names = append(names, name(g))
+			}
+			return same
+		})
+		a.blank()
+		if len(names) > 1 {
+			a.line(stateStyles[first.Health.State], "GPUs %s: %s", strings.Join(names, ", "), first.Health.State)
+			a.printFindings(first.Health, &api.GPU{UUID: "ID"})
+			continue
+		}
+		place := shortModel(first.Model)
+		if first.PCIBusID != names[0] {
+			place = join(", ", place, first.PCIBusID)
+		}
+		if place != "" {
+			place = "(" + place + ")"
+		}
+		a.line(stateStyles[first.Health.State], "%s: %s", join(" ", "GPU", names[0], place), first.Health.State)
+		a.printFindings(first.Health, first)
+	}
+}
+
+func sameFindings(a, b health.Verdict) bool {
+	return slices.EqualFunc(a.Findings, b.Findings, func(f, g health.Finding) bool {
+		return f.Reason == g.Reason && f.State == g.State && f.Message == g.Message && slices.Equal(f.Lines, g.Lines)
+	})
+}
+
+// printFindings prints a verdict's evidence and next step. The GPU is nil for the node's own.
+func (a advisor) printFindings(v health.Verdict, g *api.GPU) {
+	for _, f := range v.Findings {
+		about := f.Check + "/" + f.Reason
+		if f.State != v.State {
+			about += ", " + string(f.State)
+		}
+		if !f.Since.IsZero() {
+			about += ", since " + when(f.Since)
+		}
+		a.wrap("  - ", cell{text: fmt.Sprintf("%s (%s)", f.Message, about)})
+		for _, line := range f.Lines {
+			a.wrap("      | ", cell{line, dim})
+		}
+	}
+	if step := a.nextStep(v, g); step != "" {
+		a.wrap("  Next: ", cell{step, bold})
+	}
+	if v.Action == health.ResetGPU && g != nil {
+		command := "nvidia-smi --gpu-reset -i " + g.PCIBusID
+		if a.daemon {
+			command = "gputl pause -- " + command
+		}
+		a.write("        " + safe(command) + "\n")
+	}
+}
+
+func when(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func (a advisor) nextStep(v health.Verdict, g *api.GPU) string {
+	id := health.NodeID
+	if g != nil {
+		id = name(g)
+	}
+	then := func(command string) string {
+		if !a.daemon {
+			return ""
+		}
+		return fmt.Sprintf(" Then: gputl %s %s", command, id)
+	}
+	switch v.Action {
+	case health.RestartApp:
+		return "Restart the program."
+	case health.CheckDriver:
+		if v.Findings[0].Check == "fabric" {
+			return "Check that nvidia-fabricmanager runs and has the driver's version, and read its log."
+		}
+		return "Check that the driver is installed and loaded: run nvidia-smi, and look for NVRM in the kernel log."
+	case health.ResetGPU:
+		return "Stop what runs on the GPU, and reset it. If that fails, reboot."
+	case health.RebootNode:
+		if g != nil && g.Status == gpu.StatusMissing && a.daemon {
+			return "Drain and reboot the node. If the GPU was removed on purpose: gputl forget " + id
+		}
+		return "Drain and reboot the node. If that does not help, cut its power and reseat the card."
+	case health.InspectHardware:
+		return "Have the machine inspected: " + whereToLook(v.Findings[0].Check) + "." + then("clear")
+	case health.ReplaceGPU:
+		return join(" ", "Replace the GPU.", labelled("Its serial number is", serialOf(g)), "The vendor will ask for the output of nvidia-bug-report.sh.")
+	}
+	return ""
+}
+
+func serialOf(g *api.GPU) string {
+	if g == nil || g.Serial == "" {
+		return ""
+	}
+	return g.Serial + "."
+}
+
+func whereToLook(check string) string {
+	switch check {
+	case "temperature":
+		return "fans, airflow, inlet temperature and the heat sink"
+	case "throttle", "power", "straggler":
+		return "power supplies, power cables and cooling"
+	case "pcie":
+		return "the card's seating, its riser and its slot"
+	case "nvlink":
+		return "the seating of the GPU and its bridges"
+	}
+	return "run the vendor's diagnostics on the GPU"
+}

@@ -1,0 +1,144 @@
+package diagnose
+
+import (
+	"bytes"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/smi"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+)
+
+// maxReportBytes is several times the XML of 8 GPUs with all their clock tables.
+const maxReportBytes = 8 << 20
+
+// A reportText picks the lines of nvidia-smi's out of other text.
+type reportText struct {
+	text       strings.Builder
+	overflowed bool
+	inXML      bool
+	// inGPU is true below the heading of a GPU in a text report, whose indentation is indent.
+	inGPU  bool
+	indent int
+}
+
+var (
+	gpuHeading = regexp.MustCompile(`^GPU ([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])\s*$`)
+	// topLine matches what nvidia-smi prints at the margin: the head of a report, or a complaint.
+	topLine = regexp.MustCompile(`^(?:=+NVSMI LOG=|(?:Attached GPUs|Driver Version|CUDA Version|KMD Version|CUDA UMD Version) +:|` +
+		`Unable to determine the device handle|Failed to initialize NVML|NVIDIA-SMI has failed|NVIDIA-SMI couldn|No devices were found|\| NVIDIA-SMI )`)
+	// processField matches a line whose value a process may have chosen.
+	processField = regexp.MustCompile(`^Name +: `)
+)
+
+// take keeps a line if it is a report's, and reports whether it is no log's.
+func (r *reportText) take(line []byte) bool {
+	content := bytes.TrimLeft(line, " \t")
+	indent := len(line) - len(content)
+	switch {
+	case r.inXML || len(content) > 0 && content[0] == '<' && bytes.Contains(content, []byte("<nvidia_smi_log")):
+		r.inXML = !bytes.Contains(content, []byte("</nvidia_smi_log>"))
+		// If the report is cut short, a log may follow it.
+		if len(content) > 0 && content[0] != '<' && bytes.Contains(content, []byte("NVRM")) {
+			return false
+		}
+	case len(content) == 0:
+		return true
+	case r.inGPU && indent > r.indent && (!bytes.Contains(content, []byte("NVRM")) || processField.Match(content)):
+	case content[0] == 'G' && gpuHeading.Match(content):
+		r.inGPU, r.indent = true, indent
+	case strings.IndexByte("=ADCKUFN|", content[0]) >= 0 && topLine.Match(content):
+		r.inGPU = false
+	default:
+		r.inGPU = false
+		return content[0] == 'N' && processField.Match(content)
+	}
+	if r.overflowed = r.overflowed || r.text.Len()+len(line) > maxReportBytes; !r.overflowed {
+		r.text.Write(line)
+		r.text.WriteByte('\n')
+	}
+	return true
+}
+
+// addReport enters what was picked out of one input.
+func (c *Case) addReport(text string) error {
+	if text == "" {
+		return nil
+	}
+	source, err := smi.Parse(strings.NewReader(text))
+	var driverErr *gpu.DriverError
+	switch {
+	case errors.As(err, &driverErr):
+		return c.addSnapshot(&gpu.Snapshot{DriverError: driverErr})
+	case errors.Is(err, smi.ErrNotAReport):
+		if strings.Contains(text, "| NVIDIA-SMI") {
+			c.table = err
+		}
+		return nil
+	case err != nil:
+		return err
+	}
+	c.keepSections(text)
+	return c.addSnapshot(readOnce(source, time.Minute))
+}
+
+func readOnce(source gpu.Source, timeout time.Duration) *gpu.Snapshot {
+	sampler := gpu.NewSampler(source, gpu.WithTimeout(timeout))
+	defer func() { _ = sampler.Close() }() // A stuck command has been killed, and there is no more to be done.
+	return sampler.Snapshot()
+}
+
+var sectionStart = regexp.MustCompile(`(?m)^\s*(?:GPU |<gpu id=")([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])`)
+
+func (c *Case) keepSections(text string) {
+	if c.sections == nil {
+		c.sections = map[string]string{}
+	}
+	starts := sectionStart.FindAllStringSubmatchIndex(text, -1)
+	for i, at := range starts {
+		end := len(text)
+		if i+1 < len(starts) {
+			end = starts[i+1][0]
+		}
+		address, _ := gpu.ParsePCIBusID(text[at[2]:at[3]])
+		c.sections[address] = text[at[1]:end]
+	}
+}
+
+// evidence matches the lines of a report, as text or XML, that show a check's findings.
+var evidence = map[string]*regexp.Regexp{
+	"presence":    regexp.MustCompile(`GPU is lost`),
+	"recovery":    regexp.MustCompile(`(?i)recovery.action|reset.(required|recommended).*yes|requires reset`),
+	"ecc":         regexp.MustCompile(`(?i)uncorrectable[^:>]*[:>] *[1-9]|threshold.exceeded.*yes`),
+	"row_remap":   regexp.MustCompile(`(?i)^<?(pending|remap).*[:> ]yes|(bit ecc|retired_count) *[:>] *[1-9]`),
+	"temperature": regexp.MustCompile(`(?i)^<?(gpu|memory).*temp.*\d C`),
+	"throttle":    regexp.MustCompile(`(?i)hw.*slowdown *[:>] *active`),
+	"pcie":        regexp.MustCompile(`\dx(<|$)`),
+	"fabric":      regexp.MustCompile(`(?i)^<?(state|status|summary) *[:>]`),
+}
+
+// quoteReport gives each finding that has no lines of a log those of the report.
+func (c *Case) quoteReport(g *api.GPU, events []gpu.Event) {
+	const maxLines = 6
+	for i := range g.Health.Findings {
+		f := &g.Health.Findings[i]
+		for _, e := range events {
+			if f.Reason == string(gpu.StatusFailed) && e.Kind == gpu.EventInitFailed && e.PCIBusID == g.PCIBusID {
+				f.Lines = []string{e.Line}
+			}
+		}
+		pattern := evidence[f.Check]
+		if pattern == nil || f.Lines != nil || f.State == health.Unknown {
+			continue
+		}
+		for line := range strings.Lines(c.sections[g.PCIBusID]) {
+			if line = strings.Join(strings.Fields(line), " "); len(f.Lines) < maxLines && pattern.MatchString(line) {
+				f.Lines = append(f.Lines, line)
+			}
+		}
+	}
+}

@@ -1,0 +1,27 @@
+package fairlog_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/gputl/gputl/internal/fairlog"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func TestNoStormPushesOutARareSeriousEntry(t *testing.T) {
+	for name, storm := range map[string]func(l *fairlog.Log[int, int], i int){
+		"one harmless kind":   func(l *fairlog.Log[int, int], i int) { l.Add(1, false, i) },
+		"many harmless kinds": func(l *fairlog.Log[int, int], i int) { l.Add(i, false, i) },
+		"some serious kinds":  func(l *fairlog.Log[int, int], i int) { l.Add(1+i%50, true, i) },
+	} {
+		var l fairlog.Log[int, int]
+		l.Add(0, true, 0)
+		for i := 1; i <= 5000; i++ {
+			storm(&l, i)
+		}
+		all := l.All()
+		Equal(t, name+": first, last and total", fmt.Sprint(all[0], all[len(all)-1], len(all)+l.Dropped), "0 5000 5001")
+		Equal(t, name+": bounded and in order", len(all) <= fairlog.PerTier+1 && slices.IsSorted(all), true)
+	}
+}

@@ -1,0 +1,67 @@
+// Package statedir knows what is where in gputld's state folder, for the daemon and its client alike.
+package statedir
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/gputl/gputl/internal/store"
+)
+
+// A Dir is a state folder.
+type Dir string
+
+// System is the folder of a gputld that runs as root.
+const System Dir = "/var/lib/gputl"
+
+// Default returns this user's folder, or "" if the user has no home.
+func Default() Dir {
+	base := os.Getenv("XDG_STATE_HOME")
+	switch home, err := os.UserHomeDir(); {
+	case os.Geteuid() == 0:
+		return System
+	case runtime.GOOS == "windows":
+		base = os.Getenv("LOCALAPPDATA")
+	case base == "" && err == nil:
+		base = filepath.Join(home, ".local", "state")
+	}
+	if base == "" {
+		return ""
+	}
+	return Dir(filepath.Join(base, "gputl"))
+}
+
+// Socket is the path of the API's socket.
+func (d Dir) Socket() string { return filepath.Join(string(d), "gputld.sock") }
+
+// Token is the path of the API's token.
+func (d Dir) Token() string { return filepath.Join(string(d), "token") }
+
+// Health is the path of a source's findings. Simulated GPUs must never be missed on a real machine, so each has its own.
+func (d Dir) Health(source string) string { return filepath.Join(string(d), source, "health.json") }
+
+// EnsureToken returns the token, and first makes one if there is none that only its owner can read.
+func (d Dir) EnsureToken() (string, error) {
+	if info, err := os.Lstat(d.Token()); err == nil && (info.Mode() == 0o600 || runtime.GOOS == "windows") {
+		if token, _ := ReadToken(d.Token()); len(token) >= 16 {
+			return token, nil
+		}
+	}
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return "", err
+	}
+	token := rand.Text()
+	if err := store.Replace(d.Token(), []byte(token+"\n")); err != nil {
+		return "", err
+	}
+	return token, nil
+}
+
+// ReadToken returns the token in a file.
+func ReadToken(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	return strings.TrimSpace(string(data)), err
+}

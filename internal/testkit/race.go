@@ -1,0 +1,6 @@
+//go:build race
+
+package testkit
+
+// Length is the length of a long test. Under the race detector it is a fiftieth.
+func Length(n int) int { return n / 50 }
