@@ -27,18 +27,18 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func command(t *testing.T, args ...string) *exec.Cmd {
+func command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := DaemonCommand(t, Must(os.Executable()), args...)
 	cmd.Env = append(cmd.Env, asDaemon+"=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 
-func start(t *testing.T, args ...string) *Daemon {
+func start(t testing.TB, args ...string) *Daemon {
 	t.Helper()
 	return StartDaemon(t, command(t, args...))
 }
 
-func startOnFake(t *testing.T, args ...string) (*Daemon, *fakenvml.Library) {
+func startOnFake(t testing.TB, args ...string) (*Daemon, *fakenvml.Library) {
 	t.Helper()
 	lib := nvml.New(t)
 	d := start(t, append(args, "--nvml.library="+lib.Path)...)

@@ -8,9 +8,9 @@ import (
 )
 
 // printDetail prints all about one GPU, less what it does not report.
-func printDetail(p *printer, g *api.GPU) {
+func printDetail(p *printer, g *api.GPU, driver *api.Driver) {
 	p.line(stateStyles[g.Health.State], "%s: %s", join(", ", "GPU "+name(g), g.Model), g.Health.State)
-	advisor{p, true}.printFindings(g.Health, g)
+	advisor{p, driver}.printFindings(g.Health, g)
 	p.blank()
 	field := func(label string, c cell) {
 		if c.text != "" {

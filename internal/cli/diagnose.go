@@ -89,7 +89,7 @@ func pipedInput() io.Reader {
 
 func printDiagnosis(p *printer, r *diagnose.Result) {
 	printVerdicts(p, r.GPUList)
-	advisor{p, false}.printAll(r.GPUList)
+	advisor{printer: p}.printAll(r.GPUList)
 	if len(r.Events) > 0 {
 		const maxShown = 40
 		shown := r.Events[max(0, len(r.Events)-maxShown):]

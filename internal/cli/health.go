@@ -19,7 +19,7 @@ func declareHealth(d declarer) {
 		return e.report(list, func(p *printer) {
 			printSource(p, list.Driver)
 			printVerdicts(p, list)
-			advisor{p, true}.printAll(list)
+			advisor{p, &list.Driver}.printAll(list)
 		})
 	})
 }

@@ -46,6 +46,6 @@ func (e *env) change(c *api.Client, route, id string, body any, withNone, withSo
 			return
 		}
 		p.line(plain, "%s", withSome)
-		advisor{p, true}.printAll(about)
+		advisor{p, &list.Driver}.printAll(about)
 	})
 }

@@ -19,7 +19,7 @@ func declareStatus(d declarer) {
 		}
 		return e.report(g, func(p *printer) {
 			printSource(p, list.Driver)
-			printDetail(p, &g)
+			printDetail(p, &g, &list.Driver)
 		})
 	})
 }
@@ -59,5 +59,5 @@ func printOverview(p *printer, list api.GPUList) {
 		p.blank()
 		p.table([]string{"GPU", "MODEL", "HEALTH", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, rows, 1)
 	}
-	advisor{p, true}.printAll(list)
+	advisor{p, &list.Driver}.printAll(list)
 }

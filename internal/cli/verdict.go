@@ -56,8 +56,8 @@ func summary(list api.GPUList) string {
 // An advisor prints findings with what to do about them.
 type advisor struct {
 	*printer
-	// daemon is true if gputld is running, and so holds the driver and the findings.
-	daemon bool
+	// live is the driver of the gputld that holds the findings, or nil if there is none.
+	live *api.Driver
 }
 
 // printAll prints the node's findings and then each GPU's. GPUs with the very same are named together.
@@ -123,13 +123,21 @@ func (a advisor) printFindings(v health.Verdict, g *api.GPU) {
 	if step := a.nextStep(v, g); step != "" {
 		a.wrap("  Next: ", cell{step, bold})
 	}
-	if v.Action == health.ResetGPU && g != nil {
-		command := "nvidia-smi --gpu-reset -i " + g.PCIBusID
-		if a.daemon {
-			command = "gputl pause -- " + command
-		}
+	if command := a.resetCommand(g); v.Action == health.ResetGPU && command != "" {
 		a.write("        " + safe(command) + "\n")
 	}
+}
+
+func (a advisor) resetCommand(g *api.GPU) string {
+	switch {
+	case g == nil || g.PCIBusID == "":
+		return ""
+	case a.live == nil || a.live.Saved:
+		return "nvidia-smi --gpu-reset -i " + g.PCIBusID
+	case a.live.Source == "sim": // A real GPU may have this address.
+		return "gputl sim heal " + name(g)
+	}
+	return "gputl pause -- nvidia-smi --gpu-reset -i " + g.PCIBusID
 }
 
 func when(t time.Time) string { return t.Local().Format(time.DateTime) }
@@ -140,7 +148,7 @@ func (a advisor) nextStep(v health.Verdict, g *api.GPU) string {
 		id = name(g)
 	}
 	then := func(command string) string {
-		if !a.daemon {
+		if a.live == nil {
 			return ""
 		}
 		return fmt.Sprintf(" Then: gputl %s %s", command, id)
@@ -156,7 +164,7 @@ func (a advisor) nextStep(v health.Verdict, g *api.GPU) string {
 	case health.ResetGPU:
 		return "Stop what runs on the GPU, and reset it. If that fails, reboot."
 	case health.RebootNode:
-		if g != nil && g.Status == gpu.StatusMissing && a.daemon {
+		if g != nil && g.Status == gpu.StatusMissing && a.live != nil {
 			return "Drain and reboot the node. If the GPU was removed on purpose: gputl forget " + id
 		}
 		return "Drain and reboot the node. If that does not help, cut its power and reseat the card."
