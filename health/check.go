@@ -60,7 +60,7 @@ func (e *Exam) Fail(c Condition) {
 	now, f := e.Node.Time, e.record.find(e.check, c.Reason)
 	if f == nil {
 		since := e.record.holdingSince(e.check, c.Reason, now)
-		if c.For > 0 && (e.Node.Driver.Saved || now.Sub(since) < c.For) || len(e.record.Findings) >= maxFindings && c.State != Unhealthy {
+		if c.For > 0 && (e.Node.Driver.Saved || now.Sub(since) < c.For) || e.record.count(func(f *finding) bool { return f.Check == e.check }) >= maxFindings {
 			return
 		}
 		f = &finding{Finding: Finding{Check: e.check, Reason: c.Reason, Since: since}}

@@ -12,7 +12,7 @@ import (
 // The errors of Clear and Forget.
 var (
 	ErrUnknownGPU = errors.New("no such GPU")
-	ErrPresent    = errors.New("the GPU is not missing, so it would be found again")
+	ErrPresent    = errors.New("the driver still lists this GPU, so it is not missing and would be found again")
 	// ErrNotStored means that the change holds, but only until the process ends.
 	ErrNotStored = errors.New("the change could not be stored, and lasts only until a restart")
 )

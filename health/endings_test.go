@@ -254,6 +254,9 @@ func TestBootWithALateDriver(t *testing.T) {
 		n.change(func() { n.driverErr = nil })
 		n.wait(5 * time.Minute)
 		n.wantNode(healthy)
+		n.set(0, linksUp(12)) // The GPUs train one by one.
+		n.set(1, linksUp(5))
+		n.wantNode(healthy)
 		n.setAll(linksUp(12))
 		n.wait(time.Hour)
 		n.wantNode(healthy)
@@ -376,5 +379,71 @@ func TestClonedStateFolder(t *testing.T) {
 		n.wait(time.Minute)
 		n.wantNode(healthy)
 		n.scrape().Want(t, "gpu_up", 1, 1)
+	})
+}
+
+func TestFaultAfterARepairThatIsNoticedLate(t *testing.T) {
+	for name, happen := range map[string]func(*node){
+		"the driver loads while the sampler backs off": func(n *node) {
+			n.change(func() { n.driverErr = notLoaded })
+			n.wait(5*time.Minute + time.Second)
+			n.mu.Lock()
+			n.driverErr = nil
+			n.mu.Unlock()
+			n.xid(0, 74)
+		},
+		"a reset while the daemon is down": func(n *node) {
+			n.set(0, func(c *card) { c.RecoveryAction = gpu.RecoveryGPUReset })
+			n.stop()
+			n.during(time.Hour, 0, func(c *card) { c.RecoveryAction = gpu.RecoveryNone })
+			n.xid(0, 74)
+			n.wait(time.Hour)
+			n.start()
+		},
+		"a reset in a pause, and then load": func(n *node) {
+			Check(n.sampler.Pause(10 * time.Minute))
+			n.wait(5 * time.Minute)
+			n.xid(0, 74)
+			n.set(0, func(c *card) { c.EnergyJoules = some(70 * 540) })
+		},
+		"a swap, with a late driver": func(n *node) {
+			n.stop()
+			n.gpus[0].id.UUID = "GPU-11111111-2222-3333-4444-555555555555"
+			n.reboot(func() { n.driverErr = &gpu.DriverError{Reason: gpu.ReasonOther} })
+			n.kernel("NVRM: GPU at PCI:%s: %s", address(0), n.gpus[0].id.UUID)
+			n.xid(0, 74)
+			n.change(func() { n.driverErr = nil })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			running(t, "H100", func(n *node) {
+				happen(n)
+				n.wait(time.Hour)
+				n.wantNode("unhealthy reset_gpu")
+			})
+		})
+	}
+}
+
+func TestClearOfAGPUThatCannotBeSeen(t *testing.T) {
+	running(t, "H100", func(n *node) {
+		n.xid(0, 48)
+		n.set(0, heat(93))
+		Check(n.sampler.Pause(time.Hour))
+		Equal(t, "what stands", describe(Must(n.monitor.Clear("0")).GPUs["GPU-0"]), "unhealthy inspect_hardware near_shutdown too_hot")
+		n.set(0, func(c *card) { idle(c); heat(30)(c) })
+		n.sampler.Resume()
+		n.wait(20 * time.Second)
+		n.want(0, healthy)
+	})
+}
+
+func TestMIGOnOneCardOfABridgedPair(t *testing.T) {
+	story(t, "A100:2", func(n *node) {
+		n.setAll(func(c *card) { c.NVLink.SwitchLinks = some(0) })
+		n.start()
+		n.setAll(func(c *card) { linksUp(0)(c); c.MIGEnabled = gpu.Some(c.id.UUID == "GPU-1") })
+		n.wait(time.Hour)
+		n.wantNode(healthy)
 	})
 }

@@ -34,7 +34,7 @@ func (j *judge) recordFor(e gpu.Event) *record {
 	if named := e.UUID != "" && !j.review && (e.Origin != gpu.OriginLog || r == nil); named && j.byUUID(e.UUID) != nil {
 		return j.byUUID(e.UUID)
 	}
-	stale := r != nil && r.Device.HasUUID() && j.latest == nil && e.UUID != "" && e.Origin != gpu.OriginLog && !j.review
+	stale := r != nil && r.Device.HasUUID() && e.UUID != "" && e.Origin != gpu.OriginLog && !j.review
 	if r != nil && !stale {
 		return r
 	}
@@ -76,7 +76,7 @@ func (j *judge) takeStock(s *gpu.Snapshot) {
 	if fresh > 0 && known == 0 && slices.ContainsFunc(j.GPUs, func(r *record) bool { return r.Device.HasUUID() }) {
 		// A cloned image or a moved virtual machine: nothing that is remembered is about this hardware.
 		j.drop(func(r *record) bool { return r.Device.HasUUID() && !slices.Contains(s.Withheld, r.Device.PCIBusID) })
-		j.Node, j.Forgotten = &record{}, nil
+		j.Forgotten = nil
 	}
 
 	for i := range s.GPUs {

@@ -57,7 +57,7 @@ func (j *judge) examine(s *gpu.Snapshot) {
 		if j.pausedAt.IsZero() {
 			j.pausedAt = s.Time
 		}
-		j.driverSince, j.beforeReload, j.latest = time.Time{}, s.Time, j.complete(s)
+		j.driverSince, j.latest = time.Time{}, j.complete(s)
 		return
 	}
 	j.pausedAt = time.Time{}
@@ -68,6 +68,7 @@ func (j *judge) examine(s *gpu.Snapshot) {
 	s = j.complete(s)
 	j.latest = s
 
+	j.noteMIG(s)
 	examineNode(&Exam{Node: s, judge: j, check: presence, record: j.Node})
 	for i := range s.GPUs {
 		j.examineGPU(&s.GPUs[i], s)
@@ -79,6 +80,22 @@ func (j *judge) examine(s *gpu.Snapshot) {
 				j.GPUs = slices.DeleteFunc(j.GPUs, func(other *record) bool { return other == r })
 			}
 		}
+	}
+}
+
+// noteMIG starts baselines anew where MIG mode has changed. That also ends the links of a card that is bridged to it.
+func (j *judge) noteMIG(s *gpu.Snapshot) {
+	for i := range s.GPUs {
+		r, mig := j.byUUID(s.GPUs[i].UUID), s.GPUs[i].Readings.MIGEnabled
+		if !mig.Present() || mig == r.Baseline.MIG {
+			continue
+		}
+		for k := range s.GPUs {
+			if peer := &s.GPUs[k]; r.Baseline.MIG.Present() && peer.Up() && !onSwitchBoard(&peer.Readings) {
+				j.byUUID(peer.UUID).Baseline.NVLinks = 0
+			}
+		}
+		r.Baseline, j.changed = baseline{MIG: mig}, true
 	}
 }
 
@@ -98,9 +115,6 @@ func (j *judge) examineGPU(g *gpu.GPU, s *gpu.Snapshot) {
 	}
 	if !s.Driver.Saved {
 		j.noteReset(r, &g.Readings, s.Time)
-	}
-	if mig := g.Readings.MIGEnabled; mig.Present() && mig != r.Baseline.MIG {
-		r.Baseline, j.changed = baseline{MIG: mig}, true
 	}
 	for _, c := range j.builtIn {
 		j.run(e, c.name, c.examine)

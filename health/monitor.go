@@ -107,6 +107,14 @@ func (m *Monitor) Events() []Event {
 	return m.judge.history.all()
 }
 
+// StoreError says why findings are not being stored. It is nil if they are, or if there is no state file.
+func (m *Monitor) StoreError() error {
+	if m.keeper == nil {
+		return nil
+	}
+	return m.keeper.err()
+}
+
 // Checks describes the checks, with the settings in force.
 func (m *Monitor) Checks() []CheckInfo { return m.judge.describe() }
 
@@ -213,7 +221,9 @@ func (m *Monitor) publish(change func(*judge) error) (*Report, error) {
 	var data []byte
 	var err error
 	if k := m.keeper; k != nil && (j.changed || (j.dirty || k.err() != nil) && time.Since(k.tried) >= saveEvery) {
-		data, err = j.marshal()
+		if data, err = j.marshal(); err != nil {
+			k.note(err)
+		}
 		j.dirty = false
 	}
 	if j.changed && j.latest != nil {

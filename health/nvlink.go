@@ -33,6 +33,15 @@ var nvlinkCheck = &check{
 	},
 }
 
+// A linkPhase is how far a GPU's links have come since the driver was found.
+type linkPhase int
+
+const (
+	linksUnseen linkPhase = iota
+	linksTraining
+	linksTrained
+)
+
 func linksUp(r *gpu.Readings) (float64, bool) {
 	active, ok := r.NVLink.Count(gpu.LinkActive).Get()
 	return active + r.NVLink.Count(gpu.LinkSleeping).Or(0), ok
@@ -52,12 +61,17 @@ func examineLinks(e *Exam, up float64) {
 		}
 	})
 	registering := r.Fabric.State == gpu.FabricNotStarted || r.Fabric.State == gpu.FabricInProgress
-	starting := (registering || !anyUp) && !e.record.linksTrained && e.Node.Time.Sub(e.judge.driverSince) < e.duration(linksTrainFor)
+	if (registering || !anyUp) && e.record.links == linksUnseen {
+		e.record.links = linksTraining
+	}
+	starting := e.record.links == linksTraining && e.Node.Time.Sub(e.judge.driverSince) < e.duration(linksTrainFor)
 
 	c := Condition{Reason: reason, State: Unhealthy, Action: ResetGPU}
 	switch {
 	case up >= before && up >= theirs:
-		e.record.linksTrained = up > 0
+		if up > 0 && (!starting || up == float64(len(r.NVLink.Links))) {
+			e.record.links = linksTrained
+		}
 		if up == float64(len(r.NVLink.Links)) || e.seesAllGPUs() {
 			e.Pass(reason)
 		}

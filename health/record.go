@@ -7,8 +7,8 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// maxFindings bounds those of one GPU, whatever a log or a check comes up with. Unhealthy ones may pass it.
-const maxFindings = 32
+// Each kind of finding has its own bound for one GPU, so that a flood of one cannot keep out another.
+const maxFindings, maxUnverified = 32, 8
 
 // A record is all that is known of one GPU, or of the node. Its exported fields are stored.
 type record struct {
@@ -29,8 +29,7 @@ type record struct {
 	holding                                []holding
 	examined, loadedAt                     time.Time
 	corrected, slowed, replays, linkErrors window
-	// linksTrained is true once the links have been up since the driver came.
-	linksTrained bool
+	links                                  linkPhase
 }
 
 // A baseline is the best that a GPU has been seen to do.
@@ -67,6 +66,15 @@ func (r *record) find(check, reason string) *finding {
 	return nil
 }
 
+func (r *record) count(is func(*finding) bool) (n int) {
+	for _, f := range r.Findings {
+		if is(f) {
+			n++
+		}
+	}
+	return n
+}
+
 // holdingSince notes that a condition holds, and returns since when it has without a break.
 func (r *record) holdingSince(check, reason string, now time.Time) time.Time {
 	r.holding = slices.DeleteFunc(r.holding, func(h holding) bool { return now.Sub(h.last) > maxGap })
@@ -88,7 +96,10 @@ func (r *record) notHolding(check, reason string) {
 // noteXid keeps what an Xid tells the other checks.
 func (r *record) noteXid(e gpu.Event) {
 	if e.Code == xidContained {
-		r.Contained = containment{Pending: true, At: e.Time, Errors: r.Contained.Errors}
+		c := &r.Contained
+		if c.Pending, c.At = true, e.Time; e.Time.Sub(c.Unexplained) <= judgeEvery {
+			c.Unexplained = time.Time{} // The count was read just before its event came.
+		}
 	}
 	if e.Code == xidRecovery {
 		if asked := recoveryIn(e.Detail); asked != "" && asked != gpu.RecoveryNone {
@@ -103,6 +114,8 @@ type containment struct {
 	At     time.Time `json:"at,omitzero"`
 	// Pending is true until the count has been read after the event.
 	Pending bool `json:"pending,omitempty"`
+	// Unexplained is when the count first rose with no such event.
+	Unexplained time.Time `json:"unexplained,omitzero"`
 }
 
 // explains reports whether a count of uncorrected errors has risen only with such events.
@@ -111,21 +124,27 @@ func (c *containment) explains(count float64, now time.Time) bool {
 		// The counter may trail the event.
 		c.Errors, c.Pending = count, c.Pending && now.Sub(c.At) < maxGap
 	}
-	return count <= c.Errors
+	switch {
+	case count == 0:
+		c.Unexplained = time.Time{}
+	case count > c.Errors && c.Unexplained.IsZero():
+		c.Unexplained = now
+	}
+	return count <= c.Errors && c.Unexplained.IsZero()
 }
 
 // shown returns the findings as a report has them, less those that began after a time, if that is set.
 func (r *record) shown(until time.Time) (findings []Finding) {
 	for _, f := range r.Findings {
 		out := f.Finding
-		if f.Event != nil {
-			if f.Event.Hidden || !until.IsZero() && f.Since.After(until) {
-				continue
-			}
+		switch {
+		case f.Event != nil && (f.Event.Hidden || !until.IsZero() && f.Since.After(until)):
+			continue
+		case f.Event != nil:
 			out.Message = f.Event.sentence(f.Message)
-		} else if f.gone && f.UnderLoad {
+		case f.gone && f.UnderLoad:
 			out.Message += " That was earlier; it stands until the GPU has run clean under load."
-		} else if f.gone {
+		case f.gone:
 			out.Message += " That was earlier; it stands until that has stayed away for a while."
 		}
 		findings = append(findings, out)

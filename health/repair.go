@@ -1,6 +1,7 @@
 package health
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -70,7 +71,10 @@ func (j *judge) noteBoot(id string) {
 func (j *judge) noteDriver(s *gpu.Snapshot) {
 	if err := s.DriverError; err != nil {
 		j.unloaded = j.unloaded || err.Reason == gpu.ReasonDriverNotLoaded
-		j.driverSince = time.Time{}
+		// The driver may have been back for a while by now, and its events are of the new load.
+		if j.driverSince = (time.Time{}); s.DriverTried.After(j.beforeReload) {
+			j.beforeReload = s.DriverTried
+		}
 	} else {
 		if v := s.Driver.Version; v != "" && v != j.DriverVersion {
 			j.unloaded = j.unloaded || j.DriverVersion != ""
@@ -82,11 +86,11 @@ func (j *judge) noteDriver(s *gpu.Snapshot) {
 		if j.unloaded = false; j.driverSince.IsZero() {
 			j.driverSince = s.Time
 			for _, r := range j.GPUs {
-				r.linksTrained = false
+				r.links = linksUnseen
 			}
 		}
+		j.beforeReload = s.Time
 	}
-	j.beforeReload = s.Time
 }
 
 // noteReset finds the two signs by which readings show that a GPU was reset.
@@ -100,16 +104,20 @@ func (j *judge) noteReset(r *record, readings *gpu.Readings, now time.Time) {
 		j.changed = j.changed || r.RecoveryAsked.IsZero()
 		r.RecoveryAsked = now
 	case readings.RecoveryAction == gpu.RecoveryNone && !r.RecoveryAsked.IsZero() && now.Sub(r.RecoveryAsked) > readLag:
-		reset(now.Add(-readLag))
+		// It was reset at some time since it last asked. A fault from later than the next look may be a new one.
+		reset(r.RecoveryAsked.Add(min(now.Sub(r.RecoveryAsked)-readLag, judgeEvery)))
 	}
 
 	joules, ok := readings.EnergyJoules.Get()
 	if !ok {
 		return
 	}
-	// A small step back is a glitch. What the counter has gathered tells when it began.
+	// A small step back is a glitch. What the counter has gathered tells how long
+	// it can have been running, if the GPU was idle for all that time.
 	if joules < 0.9*r.Joules {
-		running := min(joules/max(readings.PowerWatts.Or(0), 1), now.Sub(r.JoulesAt).Seconds())
+		const idleShare = 0.15
+		watts := min(readings.PowerWatts.Or(0), idleShare*readings.PowerDefaultLimitWatts.Or(math.Inf(1)))
+		running := min(joules/max(watts, 1), now.Sub(r.JoulesAt).Seconds())
 		reset(now.Add(-seconds(running)))
 	}
 	r.Joules, r.JoulesAt = joules, now
@@ -117,13 +125,19 @@ func (j *judge) noteReset(r *record, readings *gpu.Readings, now time.Time) {
 
 // clear ends all findings of a record, on an operator's word, and has its baselines learnt anew.
 func (j *judge) clear(r *record, now time.Time) {
-	// What still holds comes back at the next exam, without having to last anew.
-	for _, f := range r.Findings {
-		if f.Event == nil {
-			r.notHolding(f.Check, f.Reason)
-			r.holding = append(r.holding, holding{f.Check, f.Reason, f.Since, now})
+	g := j.latest.Find(r.Device.UUID)
+	unseen := j.latest.Paused || g != nil && !g.Up()
+	j.end(r, func(f *finding) bool {
+		if f.Event != nil {
+			return true
 		}
-	}
-	r.Findings, r.Baseline, r.Repaired, j.changed = nil, baseline{}, now, true
+		// What still holds comes back at the next exam, without having to last anew.
+		r.notHolding(f.Check, f.Reason)
+		r.holding = append(r.holding, holding{f.Check, f.Reason, f.Since, now})
+		// With no exam to come, what held at the last one stays until its first good reading.
+		f.UnderLoad, f.Hold = false, 0
+		return f.gone || !unseen
+	})
+	r.Baseline, r.Repaired, j.changed = baseline{MIG: r.Baseline.MIG}, now, true
 	r.corrected, r.slowed, r.replays, r.linkErrors = window{}, window{}, window{}, window{}
 }

@@ -91,7 +91,7 @@ func (j *judge) observe(raw gpu.Event) {
 	switch {
 	case class.recovered:
 		j.repair(r, raw.Time, verified)
-	case e.State != Healthy && !(raw.Repeat && class.bare):
+	case e.State != Healthy && (!raw.Repeat || !class.bare):
 		j.raise(r, reason, e, class, raw.Repeat, verified)
 	}
 }
@@ -99,7 +99,10 @@ func (j *judge) observe(raw gpu.Event) {
 func (j *judge) raise(r *record, reason string, e Event, c class, repeat, verified bool) {
 	f := r.find(xid, reason)
 	if f == nil {
-		if len(r.Findings) >= maxFindings && (e.State != Unhealthy || !verified || len(r.Findings) >= 2*maxFindings) {
+		alike := r.count(func(f *finding) bool {
+			return f.Event != nil && f.Event.Unverified != verified && (!verified || f.Event.Passing == c.passing)
+		})
+		if alike >= maxFindings || !verified && alike >= maxUnverified {
 			return
 		}
 		f = &finding{
@@ -110,28 +113,28 @@ func (j *judge) raise(r *record, reason string, e Event, c class, repeat, verifi
 		j.changed = j.changed || !f.Event.Hidden
 	}
 	s, before, wasBefore := f.Event, f.Finding, *f.Event
+	if e.Line != "" && !slices.Contains(f.Lines, e.Line) && (verified || s.Unverified || repeat) {
+		f.Lines = append(slices.Clone(f.Lines[:min(len(f.Lines), 1)]), e.Line)
+	}
+	// What anyone could have written must not change what the driver has said.
+	if !verified && !s.Unverified {
+		return
+	}
 	if !repeat || s.Count == 0 {
 		s.Count++
 	}
 	if e.Time.After(s.Last) {
 		s.Last = e.Time
 	}
-	if e.Line != "" && !slices.Contains(f.Lines, e.Line) {
-		f.Lines = append(slices.Clone(f.Lines[:min(len(f.Lines), 1)]), e.Line)
+	if verified && s.Unverified {
+		s.Unverified, s.Passing, f.Action = false, true, None
 	}
-	s.Bare, s.Hidden = s.Bare && c.bare, s.Hidden && c.bare
-
-	// What anyone could have written must not change what the driver has said.
-	if verified || s.Unverified {
-		if verified && s.Unverified {
-			s.Unverified, s.Passing, f.Action = false, true, None
-		}
-		if s.Passing = s.Passing && c.passing; e.Action.compare(f.Action) >= 0 {
-			f.Action, f.Message = e.Action, e.Meaning
-		}
-		if verified && e.State == Unhealthy && f.State != Unhealthy {
-			j.condemn(r, f, e.Time)
-		}
+	s.Bare, s.Hidden, s.Passing = s.Bare && c.bare, s.Hidden && c.bare, s.Passing && c.passing
+	if e.Action.compare(f.Action) >= 0 {
+		f.Action, f.Message = e.Action, e.Meaning
+	}
+	if verified && e.State == Unhealthy && f.State != Unhealthy {
+		j.condemn(r, f, e.Time)
 	}
 	j.changed = j.changed || !s.Hidden && (f.Action != before.Action || wasBefore.Hidden || s.Unverified != wasBefore.Unverified)
 }

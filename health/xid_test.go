@@ -223,7 +223,9 @@ func TestUsersCanNeitherForgeNorMendAFault(t *testing.T) {
 		}
 		n.nvml(1, 79)
 		v := n.monitor.Report().GPUs["GPU-1"]
-		Equal(t, "verdict under a flood", fmt.Sprint(v.State, " ", len(v.Findings)), "unhealthy 33")
+		Equal(t, "verdict under a flood", fmt.Sprint(v.State, " ", len(v.Findings)), "unhealthy 9")
+		n.during(20*time.Second, 1, heat(87))
+		Equal(t, "findings with one of a reading", len(n.monitor.Report().GPUs["GPU-1"].Findings), 10)
 	})
 }
 
@@ -237,5 +239,26 @@ func TestXidOfAGPUThatIsNotListed(t *testing.T) {
 		n.xid(3, 79)
 		n.scrape().Want(t, "gpu_node_health_finding reason=xid_79", 1)
 		Equal(t, "after clear", describe(Must(n.monitor.Clear(health.NodeID)).Node), healthy)
+	})
+}
+
+func TestXid94DoesNotExcuseEarlierErrors(t *testing.T) {
+	running(t, "H100", func(n *node) {
+		n.during(time.Minute, 0, func(c *card) { c.ECC.Total.Uncorrected = some(5) })
+		n.xid(0, 94)
+		n.set(0, func(c *card) { c.ECC.Total.Uncorrected = some(6) })
+		n.want(0, "unhealthy reset_gpu uncorrected")
+	})
+}
+
+func TestForgedLineCannotUndoARepair(t *testing.T) {
+	running(t, "H100", func(n *node) {
+		n.nvml(0, 119)
+		n.wait(time.Minute)
+		n.stop()
+		n.set(0, func(c *card) { c.EnergyJoules = some(5000) })
+		n.line("Dec 25 05:00:00 node7 kernel: NVRM: Xid (PCI:0000:21:00): 119, forged")
+		n.start()
+		Equal(t, "still unhealthy", n.monitor.Report().Node.State == health.Unhealthy, false)
 	})
 }

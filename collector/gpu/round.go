@@ -170,7 +170,7 @@ func (s *Sampler) withoutDriver() *Snapshot {
 	if o := s.opening; err == nil || o != nil && time.Since(o.started) >= s.timeout {
 		err = &DriverError{ReasonTimeout, "the driver has not answered yet; if this lasts, look for NVRM lines in the kernel log"}
 	}
-	return s.unseen(&Snapshot{DriverError: err}, StatusNoDriver, err.Message)
+	return s.unseen(&Snapshot{DriverError: err, DriverTried: s.failedAt}, StatusNoDriver, err.Message)
 }
 
 func (s *Sampler) paused() *Snapshot {

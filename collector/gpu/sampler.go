@@ -37,9 +37,10 @@ type Sampler struct {
 	mu        sync.Mutex
 	driver    Driver
 	driverErr *DriverError
-	session   *session // Nil unless the driver is open.
-	opening   *opening // Nil unless the driver is being opened.
-	pause     *pause   // Nil unless paused.
+	failedAt  time.Time // When the opening that gave driverErr began.
+	session   *session  // Nil unless the driver is open.
+	opening   *opening  // Nil unless the driver is being opened.
+	pause     *pause    // Nil unless paused.
 	// resumed is when the last pause ended, until the GPUs have been read again.
 	resumed   time.Time
 	roster    roster

@@ -112,6 +112,7 @@ func (s *Sampler) open(ctx context.Context) *session {
 	}
 	s.mu.Unlock()
 
+	began := time.Now()
 	inventory, err := s.discover(ctx)
 
 	s.mu.Lock()
@@ -122,7 +123,7 @@ func (s *Sampler) open(ctx context.Context) *session {
 		if ctx.Err() == nil && (s.driverErr == nil || *s.driverErr != *driverErr) {
 			s.log.Warn("cannot use the driver; will keep trying", "reason", driverErr.Reason, "err", err)
 		}
-		s.driver = Driver{Source: inventory.Driver.Source}
+		s.driver, s.failedAt = Driver{Source: inventory.Driver.Source}, began
 		s.settle(driverErr)
 		return nil
 	}

@@ -18,6 +18,8 @@ type Snapshot struct {
 	Driver Driver
 	// DriverError says why the driver cannot be used, and is nil when it can.
 	DriverError *DriverError
+	// DriverTried is when the last try to open the driver began, if that failed. It may be up to 30 s old.
+	DriverTried time.Time
 	// Paused is true while the Sampler has let go of the driver.
 	Paused bool
 	// GPUs is ordered by index, with those that have none last.

@@ -105,9 +105,7 @@ func TestLinesOfAnEarlierBoot(t *testing.T) {
 // A script is a device that gives one record or one error for each read.
 type script []any
 
-func (*script) SetReadDeadline(time.Time) error { return nil }
-
-func (s *script) Read(p []byte) (int, error) {
+func (s *script) read(p []byte, _ bool) (int, error) {
 	if len(*s) == 0 {
 		return 0, io.EOF
 	}
@@ -124,10 +122,10 @@ func TestDeviceSurvivesOverrunsAndIsNotReadTwice(t *testing.T) {
 	var got []string
 	read := func(s script) {
 		r := f.newReader(func(e gpu.Event) { got = append(got, describe(e)) })
-		Equal(t, "error", r.readDevice(&s, mode{follow: true}), io.EOF)
+		Equal(t, "error", r.readDevice(s.read, mode{follow: true}), io.EOF)
 	}
 	first, second := "4,10,5,-;"+xid(1)+" SUBSYSTEM=pci\n", "4,900,6,-;"+xid(2)
-	read(script{first, os.ErrDeadlineExceeded, syscall.EPIPE, second, "12,901,7,-;" + xid(79)})
+	read(script{first, syscall.EAGAIN, syscall.EPIPE, second, "12,901,7,-;" + xid(79)})
 	read(script{second, "4,902,8,-;" + xid(3)})
 	Equal(t, "events", strings.Join(got, " "), "old:1 2 old:3")
 	Gather(t, f).Want(t, "gpu_kernel_log_overruns_total", 1)

@@ -62,7 +62,7 @@ func (f *Follower) read(ctx context.Context, emit func(gpu.Event), m mode) error
 		return fmt.Errorf("%s is a folder", f.path)
 	case info.Mode()&os.ModeCharDevice != 0:
 		f.setTrouble(nil)
-		return r.readDevice(file, m)
+		return r.readDevice(deviceOf(file), m)
 	case !m.allNew:
 		r.backlog = info.Size()
 	}
@@ -70,37 +70,25 @@ func (f *Follower) read(ctx context.Context, emit func(gpu.Event), m mode) error
 	return r.readFile(ctx, file, info, m)
 }
 
-// A device is /dev/kmsg.
-type device interface {
-	io.Reader
-	SetReadDeadline(time.Time) error
-}
+// A device reads one record of /dev/kmsg. Unless it waits, it fails with EAGAIN when there is none.
+type device func(buffer []byte, wait bool) (int, error)
 
-func (r *reader) readDevice(d device, m mode) error {
+func (r *reader) readDevice(read device, m mode) error {
 	r.name, r.numbered, r.backlog = "kmsg "+kernlog.BootID(r.procfs), true, -1
 	buffer := make([]byte, 16<<10) // A read fails unless a whole record fits.
 	for {
-		if r.backlog < 0 {
-			// The first read that has to wait is the end of the backlog.
-			if err := d.SetReadDeadline(time.Now().Add(pollEvery)); err != nil {
-				return err
-			}
-		}
-		n, err := d.Read(buffer)
+		n, err := read(buffer, r.backlog >= 0)
 		switch {
 		case err == nil:
 			r.lines.Feed(buffer[:n], r.line)
 		case errors.Is(err, syscall.EPIPE): // The next read gives the oldest record that is left.
 			r.overruns.Add(1)
-		case !errors.Is(err, os.ErrDeadlineExceeded):
+		case !errors.Is(err, syscall.EAGAIN):
 			return err
 		case !m.follow:
 			return nil
 		default:
 			r.backlog = 0
-			if err := d.SetReadDeadline(time.Time{}); err != nil {
-				return err
-			}
 		}
 	}
 }

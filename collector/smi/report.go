@@ -104,6 +104,8 @@ func (r *report) add(e entry) error {
 	switch old := r.gpus[i].device; {
 	case e.device.UUID == "" && e.err != nil:
 		e.device = old
+	case e.device.Model == "" && old.Model != "":
+		return nil // Some sections, from -d, do not replace a whole report.
 	case old.UUID != "" && e.device.UUID != "" && old.UUID != e.device.UUID:
 		return fmt.Errorf("two GPUs at %s, so these are the reports of more than one machine; keep one in each file", old.PCIBusID)
 	}

@@ -108,6 +108,7 @@ func TestReportsAsPeopleSaveThem(t *testing.T) {
 		"tabs":            func(s string) string { return strings.ReplaceAll(s, "    ", "\t") },
 		"no-break spaces": func(s string) string { return strings.ReplaceAll(s, "  ", "\u00a0 ") },
 		"no banner":       func(s string) string { return regexp.MustCompile(`=+NVSMI LOG=+`).ReplaceAllString(s, "") },
+		"before --unit":   func(s string) string { return s + "\n==============NVSMI LOG==============\n\nAttached Units : 0\n" },
 		"twice":           func(s string) string { return s + s },
 	} {
 		for _, file := range fixtures {
@@ -174,6 +175,11 @@ func TestECCTotalIsNotGuessed(t *testing.T) {
 func TestReportOfSomeSections(t *testing.T) {
 	s := scrapeText(t, "==============NVSMI LOG==============\nAttached GPUs : 1\nGPU 00000000:01:00.0\n    Temperature\n        GPU Current Temp : 40 C\n")
 	s.Want(t, "gpu_temperature_celsius uuid=pci:0000:01:00.0", 40)
+}
+
+func TestSomeSectionsDoNotReplaceAWholeReport(t *testing.T) {
+	whole := fixture("v100-418.txt")
+	Equal(t, "scrape", scrapeText(t, whole+"GPU 00000000:3B:00.0\n  Fan Speed : 1 %\n"), scrapeText(t, whole))
 }
 
 func TestLostGPUInAReport(t *testing.T) {

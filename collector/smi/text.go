@@ -1,7 +1,6 @@
 package smi
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -59,7 +58,10 @@ func parseText(text string) (roots []*node, err error) {
 		}
 	}
 	// Other text names a driver version too, such as that of "nvidia-smi --version".
-	roots = slices.DeleteFunc(roots, func(root *node) bool { return root.value == "" && root.child("gpu", "attached_gpus") == nil })
+	// A bug report also has that of "nvidia-smi -q --unit", which has the same banner.
+	roots = slices.DeleteFunc(roots, func(root *node) bool {
+		return root.child("gpu", "attached_gpus") == nil && (root.value == "" || root.child("attached_units") != nil)
+	})
 	if len(roots) > 0 && partOfHeading.MatchString(text[max(0, len(text)-40):]) {
 		return nil, cutShort("it ends in the heading of a GPU")
 	}
@@ -102,12 +104,12 @@ func checkWhole(root *node, lost int) error {
 	}
 	for _, g := range gpus {
 		address, _ := gpu.ParsePCIBusID(g.value)
-		if len(g.children) == 0 && root.child("product_name") != nil {
-			return errors.New("the report has lost its indentation; save it again with: nvidia-smi -q > FILE")
+		if len(g.children) == 0 {
+			return cutShort("nothing is indented under GPU %s (or the report has lost its indentation)", address)
 		}
 		// With -d, a whole report has only some sections, and then no product name.
 		const firstField = "product_name"
-		if len(g.children) > 0 && !strings.HasPrefix(firstField, g.children[0].name) {
+		if !strings.HasPrefix(firstField, g.children[0].name) {
 			continue
 		}
 		processes := g.child("processes")

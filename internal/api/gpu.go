@@ -12,6 +12,8 @@ type GPUList struct {
 	Driver Driver         `json:"driver"`
 	Node   health.Verdict `json:"node"`
 	GPUs   []GPU          `json:"gpus"`
+	// StoreError, if set, says why findings are not being stored.
+	StoreError string `json:"store_error,omitempty"`
 }
 
 // Driver is the state of the driver.

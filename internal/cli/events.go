@@ -27,7 +27,7 @@ func declareEvents(d declarer) {
 		if err != nil {
 			return err
 		}
-		printSource(e.out, list.Driver)
+		printWarnings(e.out, list)
 		printEvents(e.out, page.Events, list)
 		if page.Next != 0 {
 			e.out.line(dim, "There are older ones; raise --limit.")

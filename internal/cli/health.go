@@ -17,7 +17,7 @@ func declareHealth(d declarer) {
 			return err
 		}
 		return e.report(list, func(p *printer) {
-			printSource(p, list.Driver)
+			printWarnings(p, list)
 			printVerdicts(p, list)
 			advisor{p, &list.Driver}.printAll(list)
 		})
@@ -77,6 +77,9 @@ func oneLine(list api.GPUList) string {
 	add("node", list.Node.Findings)
 	if list.Driver.Paused {
 		parts = append(parts, "paused")
+	}
+	if list.StoreError != "" {
+		parts = append(parts, "findings are not stored")
 	}
 	if list.Driver.Source == "sim" {
 		parts = append(parts, "simulated")

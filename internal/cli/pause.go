@@ -21,7 +21,15 @@ func declarePause(d declarer) {
 		var state api.Pause
 		pause := func() error { return c.Post(e.ctx, "pause", api.PauseRequest{Seconds: length.Seconds()}, &state) }
 		if len(*command) > 0 {
-			return runPaused(*command, *length, pause, func() error { return c.Post(e.ctx, "resume", nil, &state) })
+			if _, err := time.ParseDuration((*command)[0]); err == nil {
+				return exit{2, errors.New("give the time with --for, as in: gputl pause --for 10m")}
+			}
+			resume := func() error { return c.Post(e.ctx, "resume", nil, &state) }
+			if list, err := c.GPUs(e.ctx); err == nil && list.Driver.Paused {
+				fmt.Fprintln(os.Stderr, "gputld is already paused. That pause is left as it is.")
+				pause, resume = func() error { return nil }, func() error { return nil }
+			}
+			return runPaused(*command, *length, pause, resume)
 		}
 		if err := pause(); err != nil {
 			return err

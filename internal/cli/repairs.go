@@ -43,6 +43,9 @@ func (e *env) change(c *api.Client, route, id string, body any, withNone, withSo
 		}
 		if count == 0 {
 			p.line(plain, "%s", withNone)
+			if list.Node.State != health.Healthy {
+				p.line(plain, "%s", summary(list))
+			}
 			return
 		}
 		p.line(plain, "%s", withSome)

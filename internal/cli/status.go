@@ -18,14 +18,18 @@ func declareStatus(d declarer) {
 			return err
 		}
 		return e.report(g, func(p *printer) {
-			printSource(p, list.Driver)
+			printWarnings(p, list)
 			printDetail(p, &g, &list.Driver)
 		})
 	})
 }
 
-// printSource warns if what follows is not from live hardware.
-func printSource(p *printer, d api.Driver) {
+// printWarnings warns if what follows is not from live hardware, or may be incomplete.
+func printWarnings(p *printer, list api.GPUList) {
+	if list.StoreError != "" {
+		p.line(yellow, "Findings are not being stored, so those from before a restart may be missing: %s", list.StoreError)
+	}
+	d := list.Driver
 	switch {
 	case d.Source == "sim":
 		p.line(yellow, "These GPUs are simulated.")
@@ -38,7 +42,7 @@ func printSource(p *printer, d api.Driver) {
 }
 
 func printOverview(p *printer, list api.GPUList) {
-	printSource(p, list.Driver)
+	printWarnings(p, list)
 	p.line(stateStyles[list.Node.State], "%s", summary(list))
 	if versions := join(", ", labelled("Driver", list.Driver.Version), labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
 		p.line(plain, "%s", versions)

@@ -120,10 +120,12 @@ func (a advisor) printFindings(v health.Verdict, g *api.GPU) {
 			a.wrap("      | ", cell{line, dim})
 		}
 	}
-	if step := a.nextStep(v, g); step != "" {
-		a.wrap("  Next: ", cell{step, bold})
+	if len(v.Findings) == 0 {
+		return
 	}
-	if command := a.resetCommand(g); v.Action == health.ResetGPU && command != "" {
+	step, command := a.nextStep(v, g)
+	a.wrap("  Next: ", cell{step, bold})
+	if command != "" { // It is never wrapped, so that it can be copied.
 		a.write("        " + safe(command) + "\n")
 	}
 }
@@ -142,38 +144,41 @@ func (a advisor) resetCommand(g *api.GPU) string {
 
 func when(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-func (a advisor) nextStep(v health.Verdict, g *api.GPU) string {
-	id := health.NodeID
+// nextStep returns what to do about a verdict that has findings, and perhaps a command for it.
+func (a advisor) nextStep(v health.Verdict, g *api.GPU) (step, command string) {
+	id, check := health.NodeID, v.Findings[0].Check
 	if g != nil {
 		id = name(g)
 	}
-	then := func(command string) string {
+	withDaemon := func(step, then, command string) (string, string) {
 		if a.live == nil {
-			return ""
+			return step, ""
 		}
-		return fmt.Sprintf(" Then: gputl %s %s", command, id)
+		return step + " " + then, "gputl " + command + " " + id
 	}
-	switch v.Action {
-	case health.RestartApp:
-		return "Restart the program."
-	case health.CheckDriver:
-		if v.Findings[0].Check == "fabric" {
-			return "Check that nvidia-fabricmanager runs and has the driver's version, and read its log."
-		}
-		return "Check that the driver is installed and loaded: run nvidia-smi, and look for NVRM in the kernel log."
-	case health.ResetGPU:
-		return "Stop what runs on the GPU, and reset it. If that fails, reboot."
-	case health.RebootNode:
-		if g != nil && g.Status == gpu.StatusMissing && a.live != nil {
-			return "Drain and reboot the node. If the GPU was removed on purpose: gputl forget " + id
-		}
-		return "Drain and reboot the node. If that does not help, cut its power and reseat the card."
-	case health.InspectHardware:
-		return "Have the machine inspected: " + whereToLook(v.Findings[0].Check) + "." + then("clear")
-	case health.ReplaceGPU:
-		return join(" ", "Replace the GPU.", labelled("Its serial number is", serialOf(g)), "The vendor will ask for the output of nvidia-bug-report.sh.")
+	switch {
+	case v.Action == health.RestartApp:
+		return "Restart the program.", ""
+	case v.Action == health.CheckDriver && check == "fabric":
+		return "Check that nvidia-fabricmanager runs and has the driver's version, and read its log.", ""
+	case v.Action == health.CheckDriver:
+		return "Check that the driver is installed and loaded: run nvidia-smi, and look for NVRM in the kernel log.", ""
+	case v.Action == health.ResetGPU:
+		return "Stop what runs on the GPU, and reset it. If that fails, reboot.", a.resetCommand(g)
+	case v.Action == health.RebootNode && g == nil:
+		return "Drain and reboot the node.", ""
+	case v.Action == health.RebootNode && g.Status == gpu.StatusMissing:
+		return withDaemon("Drain and reboot the node.", "If the GPU was removed on purpose:", "forget")
+	case v.Action == health.RebootNode:
+		return "Drain and reboot the node. If that does not help, cut its power and reseat the card.", ""
+	case v.Action == health.InspectHardware:
+		return withDaemon("Have the machine inspected: "+whereToLook(check)+".", "Then:", "clear")
+	case v.Action == health.ReplaceGPU:
+		return join(" ", "Replace the GPU.", labelled("Its serial number is", serialOf(g)), "The vendor will ask for the output of nvidia-bug-report.sh."), ""
+	case check == "xid":
+		return "No reset or reboot is known to help. If it comes again, send the vendor the output of nvidia-bug-report.sh.", ""
 	}
-	return ""
+	return "See to what is named above.", ""
 }
 
 func serialOf(g *api.GPU) string {

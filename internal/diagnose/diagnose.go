@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
@@ -16,12 +17,17 @@ import (
 // ErrNothing is the error for input with nothing of NVIDIA's in it.
 var ErrNothing = errors.New("found no report of nvidia-smi -q and no log line of the NVIDIA driver, so nothing can be said")
 
+// maxNotes bounds the notes, and the hosts that are named.
+const maxNotes = 20
+
 // A Case gathers the evidence about one machine. The zero Case has none.
 type Case struct {
 	snapshot *gpu.Snapshot
 	// sections holds the text that a report has for each address.
-	sections  map[string]string
-	logs      []*log
+	sections map[string]string
+	logs     []*log
+	// hosts are those that the events of logs name.
+	hosts     []string
 	sawDriver bool
 	// table is the error for nvidia-smi's summary table, if there was one. It matters only if there is nothing else.
 	table error
@@ -45,7 +51,7 @@ type Result struct {
 func (c *Case) Problem(err error) { c.problems = append(c.problems, err.Error()) }
 
 func (c *Case) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(c.notes, note) {
+	if note := fmt.Sprintf(format, args...); len(c.notes) < maxNotes && !slices.Contains(c.notes, note) {
 		c.notes = append(c.notes, note)
 	}
 }
@@ -58,6 +64,9 @@ func (c *Case) addSnapshot(s *gpu.Snapshot) error {
 		return nil
 	}
 	all := c.snapshot
+	if a, b := all.Driver.Version, s.Driver.Version; a != "" && b != "" && a != b {
+		c.note("The reports are of the drivers %s and %s, but were taken for one machine's.", a, b)
+	}
 	all.Driver, all.DriverError = cmp.Or(all.Driver, s.Driver), cmp.Or(s.DriverError, all.DriverError)
 	for _, g := range s.GPUs {
 		i := slices.IndexFunc(all.GPUs, func(old gpu.GPU) bool { return old.PCIBusID == g.PCIBusID })
@@ -69,6 +78,7 @@ func (c *Case) addSnapshot(s *gpu.Snapshot) error {
 			all.GPUs = append(all.GPUs, g)
 		case g.HasUUID() && all.GPUs[i].HasUUID() && g.UUID != all.GPUs[i].UUID:
 			return fmt.Errorf("another report has a different GPU at %s; diagnose one machine at a time", g.PCIBusID)
+		case g.Up() && g.Model == "" && all.GPUs[i].Model != "": // It has only some sections.
 		default:
 			g.UUID = all.GPUs[i].UUID
 			all.GPUs[i] = g
@@ -91,6 +101,7 @@ func (c *Case) Conclude() (*Result, error) {
 	}
 	events, current := timeline(c.logs)
 	c.addFailedStarts(events[current:])
+	c.compareSources(events[current:])
 	report, err := health.Review(slices.Values(events), c.snapshot)
 	if err != nil {
 		return nil, err
@@ -133,7 +144,22 @@ func (c *Case) listEvents(r *Result, events []gpu.Event, current int) {
 	}
 	r.Events, r.EventsOmitted = append(r.Events, kept.All()...), r.EventsOmitted+kept.Dropped
 	if ended > 0 {
-		c.note("Faults from before the last reboot or driver load in the log count as repaired: %d.", ended)
+		c.note("Faults from before the log's last reboot or driver load (%d) count as repaired.", ended)
+	}
+}
+
+// compareSources looks for signs that the evidence is not all about the same hardware.
+func (c *Case) compareSources(events []gpu.Event) {
+	if len(c.hosts) > 1 {
+		c.Problem(fmt.Errorf("the logs are of several hosts (%s); diagnose one machine at a time", strings.Join(c.hosts, ", ")))
+	}
+	for _, e := range events {
+		if c.snapshot == nil || e.UUID == "" {
+			continue
+		}
+		if g := c.snapshot.Find(e.PCIBusID); g != nil && g.HasUUID() && g.UUID != e.UUID {
+			c.note("At %s the log has %s, but the report has %s. If that is another card, the log's faults are not its own.", e.PCIBusID, e.UUID, g.UUID)
+		}
 	}
 }
 

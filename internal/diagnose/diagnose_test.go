@@ -85,7 +85,10 @@ func TestCases(t *testing.T) {
 	quote := func(marks string) string { return regexp.MustCompile(`(?m)^`).ReplaceAllString(both, marks) }
 	utf16 := Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(both, "\n", "\r\n")))
 	for want, cases := range map[string][][]string{
-		"degraded; " + sound + "; " + pending + "; 0 events": {{report}, {report, report}, {report, "unrelated"}},
+		"degraded; " + sound + "; " + pending + "; 0 events": {{report}, {report, report}, {report, "unrelated"},
+			{report + "nvidia-smi --query --unit\n==============NVSMI LOG==============\nDriver Version : 550.54.15\nAttached Units : 0\n"},
+			{report, "GPU 00000000:22:00.0\n  Fan Speed : 1 %\n"},
+		},
 		"unhealthy; GPU-a unhealthy xid_48; " + pending + "; 1 events": {
 			{both}, {xid("", 48), report}, {gzipped(both)}, {utf16}, {strings.ReplaceAll(both, "\n", "\r")},
 			{"Hello,\n\non Monday you wrote:\n" + quote("> > ") + "\nAny idea?\n"}, {quote("&gt; ")}, {quote("    ")},
@@ -106,6 +109,8 @@ func TestCases(t *testing.T) {
 			{xid("[5.0] ", 79) + "[    0.000000] " + boot},
 			{xid(syslog(3), 79) + "-- Boot 0123456789abcdef0123456789abcdef --\n"},
 			{syslog(4) + boot, xid(syslog(3), 79)},
+			{xid(syslog(3), 79) + syslog(4) + boot + xid(syslog(3), 79)},
+			{"journalctl -b -0:\n" + syslog(4) + boot + "journalctl -b -1:\n" + syslog(1) + boot + xid(syslog(3), 79)},
 			{xid("", 119) + "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.54.15\n"},
 		},
 		"unhealthy; " + logged + " unhealthy xid_79; 2 events": {{xid(syslog(1), 79) + syslog(2) + boot, xid("[5.0] ", 79)}},
@@ -115,7 +120,9 @@ func TestCases(t *testing.T) {
 		"unknown no_driver; 0 events":                          {{"Failed to initialize NVML: Driver/library version mismatch\n"}},
 		"file: nvidia-smi found no GPU":                        {{"No devices were found\n"}},
 		"unknown unreadable; " + logged + " healthy; 1 events": {
-			{xid("", 13), report[:400]}, {xid("", 13) + "[6.0] NVRM: Xid (PCI:xxxx:xx:xx): 79, text"}, {xid("", 13) + "[6.0] NVRM: Xid (PCI:0000:21:00):\n79, text"},
+			{xid("", 13), report[:400]}, {xid("", 13) + "> [6.0] NVRM: Xid\n> (PCI:0000:21:00): 79, text"},
+			{xid(syslog(1), 79) + strings.Replace(syslog(2), "node7", "node8", 1) + boot},
+			{xid("", 13) + "[6.0] NVRM: Xid (PCI:xxxx:xx:xx): 79, text"}, {xid("", 13) + "[6.0] NVRM: Xid (PCI:0000:21:00):\n79, text"},
 			{gzipped(xid("", 13) + strings.Repeat("\n", 5<<20))}, {xid("", 13), "\xfd7zXZ"},
 		},
 		"unhealthy unreadable; " + logged + " unhealthy xid_79; 1 events": {{strings.TrimSuffix(gzipped(xid("", 79)), "\x00\x00")}},

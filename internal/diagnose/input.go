@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gputl/gputl/internal/kernlog"
@@ -33,13 +34,13 @@ func (c *Case) read(name string, r io.Reader, maxUnpacked int64) {
 		c.Problem(fmt.Errorf("%s: its reports are over %d MiB, and the rest was not read", name, maxReportBytes>>20))
 	}
 	if in.garbled > 0 {
-		c.Problem(fmt.Errorf("%s: Xid lines whose address or code cannot be read, as when they were edited or wrapped: %d", name, in.garbled))
+		c.Problem(fmt.Errorf("%s: some Xid lines (%d) cannot be read; were they edited or wrapped?", name, in.garbled))
 	}
 	if in.refused > 0 {
-		c.note("%s: Xid lines that were passed over, because the kernel did not write them: %d.", name, in.refused)
+		c.note("%s: Xid lines that the kernel did not write (%d) were passed over.", name, in.refused)
 	}
 	if in.lines.Cut > 0 {
-		c.note("%s: lines that were read only up to %d MiB: %d.", name, kernlog.MaxLine>>20, in.lines.Cut)
+		c.note("%s: lines over %d MiB (%d) were read only that far.", name, kernlog.MaxLine>>20, in.lines.Cut)
 	}
 }
 
@@ -109,10 +110,28 @@ func (in *input) line(line []byte) {
 	}
 	switch {
 	case in.report.take(line):
-	case bytes.HasPrefix(line, []byte("____________________")):
-		in.endLog() // A bug report has several logs, in no order, with such a rule between them.
+	case startsAnotherLog(line):
+		in.endLog()
 	default:
-		in.log.read(line)
+		if e, stamp, ok := in.log.parser.Parse(line); ok {
+			in.log.add(e)
+			in.noteHost(stamp.Host)
+		}
+	}
+}
+
+var logHeading = regexp.MustCompile(`^ *(?:journalctl\b.*|/var/log/\S+):$`)
+
+// startsAnotherLog knows the rules and headings between the logs of a bug report, which are in no order.
+func startsAnotherLog(line []byte) bool {
+	return bytes.HasPrefix(line, []byte("____________________")) || bytes.HasSuffix(line, []byte(":")) && logHeading.Match(line)
+}
+
+func (c *Case) noteHost(host string) {
+	// Early in a boot a machine has no name, and it may or may not have a domain.
+	host, _, _ = strings.Cut(host, ".")
+	if host != "" && host != "localhost" && len(c.hosts) < maxNotes && !slices.Contains(c.hosts, host) {
+		c.hosts = append(c.hosts, strings.Clone(host))
 	}
 }
 

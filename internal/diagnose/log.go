@@ -44,12 +44,6 @@ func newLog() *log {
 	return &log{parser: kernlog.Parser{Now: func() time.Time { return now }}}
 }
 
-func (l *log) read(line []byte) {
-	if e, _, ok := l.parser.Parse(line); ok {
-		l.add(e)
-	}
-}
-
 func (l *log) add(e gpu.Event) {
 	l.count++
 	e.Place = gpu.LogPlace{}
@@ -135,6 +129,13 @@ func timeline(logs []*log) (events []gpu.Event, current int) {
 		log int
 	}
 	taken, seen := map[identity]int{}, map[inLog]int{}
+	// So is one that has the same time in several, or on both sides of a restart where logs were joined.
+	type atTime struct {
+		identity
+		second int64
+	}
+	type place struct{ log, since int }
+	first := map[atTime]place{}
 	for _, e := range slices.Concat(early, merged, late) {
 		if e.Kind == gpu.EventRestart {
 			clear(taken)
@@ -144,6 +145,11 @@ func timeline(logs []*log) (events []gpu.Event, current int) {
 			continue
 		}
 		id := identity{kindOf(e.Event), e.PID, e.Detail}
+		when, here := atTime{id, e.Time.Unix()}, place{e.log, current}
+		if there, known := first[when]; known && there != here && !e.Time.IsZero() {
+			continue
+		}
+		first[when] = here
 		if seen[inLog{id, e.log}]++; seen[inLog{id, e.log}] > taken[id] {
 			taken[id]++
 			events = append(events, e.Event)

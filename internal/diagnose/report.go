@@ -29,7 +29,7 @@ type reportText struct {
 var (
 	gpuHeading = regexp.MustCompile(`^GPU ([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])\s*$`)
 	// topLine matches what nvidia-smi prints at the margin: the head of a report, or a complaint.
-	topLine = regexp.MustCompile(`^(?:=+NVSMI LOG=|(?:Attached GPUs|Driver Version|CUDA Version|KMD Version|CUDA UMD Version) +:|` +
+	topLine = regexp.MustCompile(`^(?:=+NVSMI LOG=|(?:Attached GPUs|Attached Units|Driver Version|CUDA Version|KMD Version|CUDA UMD Version) +:|` +
 		`Unable to determine the device handle|Failed to initialize NVML|NVIDIA-SMI has failed|NVIDIA-SMI couldn|No devices were found|\| NVIDIA-SMI )`)
 	// processField matches a line whose value a process may have chosen.
 	processField = regexp.MustCompile(`^Name +: `)

@@ -62,7 +62,8 @@ func (p *Parser) Parse(line []byte) (gpu.Event, Stamp, bool) {
 	}
 	text := strings.TrimRight(string(line[:min(len(line), at+maxMessage)]), " \t\r\n")
 	stamp, ok := parsePrefix(text[:at], p.Now())
-	looksLikeXid := strings.HasPrefix(text[at:], "NVRM: Xid (") || text[at] != 'N' && strings.Contains(text[at:], "SXid (")
+	looksLikeXid := strings.HasPrefix(text[at:], "NVRM: Xid (") || text[at:] == "NVRM: Xid" && (stamp.Uptime >= 0 || !stamp.Date.IsZero()) ||
+		text[at] != 'N' && strings.Contains(text[at:], "SXid (")
 	if !ok && looksLikeXid {
 		p.Refused++
 	}
@@ -87,7 +88,11 @@ func finish(e gpu.Event, stamp Stamp, line string) gpu.Event {
 	return e
 }
 
-var journalMark = regexp.MustCompile(`^-- (?:Reboot|Boot [0-9a-f]{32}) --\s*$`)
+var (
+	journalMark = regexp.MustCompile(`^-- (?:Reboot|Boot [0-9a-f]{32}) --\s*$`)
+	// crashReport matches the PID after the name that a program gave itself.
+	crashReport = regexp.MustCompile(`\[\d+\]:? `)
+)
 
 // parseBootMark finds the boots that a log shows without the kernel's first line.
 func (p *Parser) parseBootMark(line []byte) (gpu.Event, Stamp, bool) {
@@ -97,7 +102,7 @@ func (p *Parser) parseBootMark(line []byte) (gpu.Event, Stamp, bool) {
 		ok = journalMark.Match(line)
 	} else if i := bytes.Index(line, []byte(timeZero)); i >= 0 && i < maxPrefix {
 		stamp, ok = parsePrefix(string(line[:i+len(timeZero)]), p.Now())
-		ok = ok && stamp.Uptime == 0
+		ok = ok && stamp.Uptime == 0 && !crashReport.Match(line[i:])
 	}
 	if !ok {
 		return gpu.Event{}, stamp, false
@@ -116,12 +121,17 @@ var (
 	// These stop before the free text, which is most of a line and costs most to match.
 	xidLine  = regexp.MustCompile(`^NVRM: Xid \(` + address + `(?: GPU-I:(\d{1,3}))?(?: GPU-CI:\d+)?\): (\d{1,6})(?:,|$)`)
 	sxidLine = regexp.MustCompile(`^(?:nvidia-nvswitch\d+: )?SXid \(` + address + `\): (\d{1,6})(?:,|$)`)
+	bootLine = regexp.MustCompile(`^Linux version \d+\.\d`)
 	uuidLine = regexp.MustCompile(`^NVRM: GPU at ` + address + `: (GPU-[0-9a-f-]{36})`)
 	gpuLine  = regexp.MustCompile(`^NVRM: (?:GPU (?:at )?|The NVIDIA GPU )` + address + `:?`)
 )
 
 func (p *Parser) parseMessage(message string, stamp Stamp) (e gpu.Event, ok bool) {
 	if strings.HasPrefix(message, "Linux version ") {
+		// The report of a crash starts with the program's name, whose 15 characters end before the dot.
+		if !bootLine.MatchString(message) || stamp.Uptime > time.Minute {
+			return e, false
+		}
 		return p.restart(), true
 	}
 	if m := xidLine.FindStringSubmatch(message); m != nil {

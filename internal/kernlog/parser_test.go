@@ -150,10 +150,12 @@ func FuzzParse(f *testing.F) {
 		f.Add("4,812,5120033,-;" + message)
 		f.Add("Feb  3 04:05:06 node7 kernel: [  512.003300] " + message)
 	}
+	f.Add("2026-02-03T04:05:06+24:00 node7 kernel: " + fallen)
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, e := range parse(line, line) {
 			_, placed := gpu.ParsePCIBusID(e.PCIBusID)
 			Equal(t, "has an address", placed, e.Kind != gpu.EventRestart)
+			Must(e.Time.MarshalJSON())
 			Equal(t, "is UTF-8", utf8.ValidString(e.Line+e.Process+e.Detail), true)
 		}
 		// Whatever user space writes to the kernel's log, and whatever a syslog daemon is sent.
@@ -162,4 +164,12 @@ func FuzzParse(f *testing.F) {
 			Equal(t, "origin", e.Origin, gpu.OriginLog)
 		}
 	})
+}
+
+func TestCrashOfAProgramWithAnOddNameIsNoBoot(t *testing.T) {
+	for _, prefix := range []string{"6,900,5120033,-;", "[5.120033] ", "Feb  3 04:05:06 node7 kernel: "} {
+		for _, name := range []string{"Linux version ", "Linux version 6", "[ 0.000000] ", "-- Reboot --"} {
+			Equal(t, prefix+name, describe(parse(prefix+name+"[4242]: segfault at 0 ip 1 sp 2 error 4")), "")
+		}
+	}
 }

@@ -12,6 +12,8 @@ type Stamp struct {
 	// Date is zero, and Uptime negative, where the line has none.
 	Date   time.Time
 	Uptime time.Duration
+	// Host is the machine that a syslog line names.
+	Host string
 	// Sequence is the number of a record of /dev/kmsg, or -1.
 	Sequence int64
 	// Kernel is true if the line has a facility, and so is known to be the kernel's.
@@ -29,7 +31,7 @@ var (
 	decoded = regexp.MustCompile(`^([a-z0-9]+) *:(?:emerg|alert|crit|err|warn|notice|info|debug) *: `)
 	raw     = regexp.MustCompile(`^<(\d{1,3})>`)
 	// syslog is a date, a host, and the program that wrote the line.
-	syslog = regexp.MustCompile(`^(?:(?:[A-Z][a-z]{2} )?(` + syslogDate + `|` + isoDate + `)(?: [A-Z]{3,5})?|\[ *\d+\.\d+\]) +(?:[^\s:\[]+ +)?([^\s:\[]+)(?:\[\d+\])?: `)
+	syslog = regexp.MustCompile(`^(?:(?:[A-Z][a-z]{2} )?(` + syslogDate + `|` + isoDate + `)(?: [A-Z]{3,5})?|\[ *\d+\.\d+\]) +(?:([^\s:\[]+) +)?([^\s:\[]+)(?:\[\d+\])?: `)
 	// anchor is what shows that the kernel's own text begins.
 	anchor = regexp.MustCompile(`\bkernel: |\[ *\d+\.\d+\]|\[` + dmesgDate + `\]|\[` + isoDate + `\]`)
 	// between is all that may stand between an anchor and the message.
@@ -60,7 +62,8 @@ func parsePrefix(prefix string, now time.Time) (s Stamp, ok bool) {
 		ok = true
 	}
 	if m := syslog.FindStringSubmatch(rest); m != nil {
-		ok = ok && m[2] == "kernel" && between.MatchString(rest[len(m[0]):])
+		s.Host = m[2]
+		ok = ok && m[3] == "kernel" && between.MatchString(rest[len(m[0]):])
 	} else if at := anchor.FindStringIndex(rest); at != nil && !s.Kernel {
 		ok = ok && between.MatchString(rest[at[1]:])
 	} else if s.Kernel {
@@ -116,7 +119,9 @@ func parseDate(text string, now time.Time) time.Time {
 				t = t.AddDate(-1, 0, 0)
 			}
 		}
-		return t
+		if t = t.In(now.Location()); t.Year() >= 1970 && t.Year() < 3000 {
+			return t
+		}
 	}
 	return time.Time{}
 }

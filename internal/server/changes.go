@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
@@ -48,7 +49,10 @@ func readBody(r *http.Request, into any) *refusal {
 		err = errors.New("more follows the first value")
 	}
 	var tooLarge *http.MaxBytesError
+	var wrongType *json.UnmarshalTypeError
 	switch {
+	case errors.As(err, &wrongType):
+		return refuse(http.StatusBadRequest, "bad JSON: %s cannot be that %s", cmp.Or(wrongType.Field, "the body"), wrongType.Value)
 	case errors.As(err, &tooLarge):
 		return refuse(http.StatusRequestEntityTooLarge, "the body is over %d bytes", maxBodyBytes)
 	case err != nil && !errors.Is(err, io.EOF):

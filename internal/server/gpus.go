@@ -22,7 +22,11 @@ func (v view) health(*http.Request) (any, *refusal) {
 func (v view) checks(*http.Request) (any, *refusal) { return api.ChecksOf(v.Monitor.Checks()), nil }
 
 func (v view) list(*http.Request) (any, *refusal) {
-	return api.ListOf(v.Monitor.Refresh(), v.showProcesses), nil
+	list := api.ListOf(v.Monitor.Refresh(), v.showProcesses)
+	if err := v.Monitor.StoreError(); err != nil {
+		list.StoreError = err.Error()
+	}
+	return list, nil
 }
 
 func (v view) one(r *http.Request) (any, *refusal) {
