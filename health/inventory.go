@@ -164,7 +164,7 @@ func (j *judge) complete(s *gpu.Snapshot) *gpu.Snapshot {
 		}
 		out.GPUs = append(out.GPUs, g)
 	}
-	absent := gpu.GPU{Status: gpu.StatusMissing, StatusDetail: "the driver does not list this GPU"}
+	absent := gpu.GPU{Status: gpu.StatusMissing, StatusDetail: gpu.ErrMissing.Error()}
 	if s.Paused {
 		absent = gpu.GPU{Status: gpu.StatusPaused}
 	} else if s.DriverError != nil {

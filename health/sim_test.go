@@ -58,6 +58,7 @@ func TestNoFalseAlarmInAThousandGPUDaysAtLength(t *testing.T) {
 func TestSimulatorRaisesAFaultForEveryCheck(t *testing.T) {
 	want := map[string]string{
 		"xid:79": "xid/xid_79", "sxid:20034": "xid/sxid_20034", "lost": "presence/lost", "hang": "presence/hung", "no_driver": "presence/no_driver",
+		"missing": "presence/missing", "errors": "presence/failed", "hot_memory": "temperature/memory_too_hot",
 		"recovery": "recovery/recovery_action", "ecc": "ecc/uncorrected", "ecc_storm": "ecc/corrected_storm", "sram": "ecc/sram_threshold",
 		"remap_pending": "row_remap/remap_pending", "remap_failed": "row_remap/remap_failed", "retired_pages": "row_remap/retired_pages",
 		"overheat": "temperature/too_hot", "near_shutdown": "temperature/near_shutdown", "thermal_slowdown": "throttle/slowdown", "power_brake": "throttle/slowdown",
@@ -71,11 +72,8 @@ func TestSimulatorRaisesAFaultForEveryCheck(t *testing.T) {
 	for kind, finding := range want {
 		t.Run(kind, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				id := "0"
-				if kind == "retired_pages" {
-					id = "3"
-				}
-				source := testkit.Must(sim.NewSource(sim.WithGPUs(testkit.Must(sim.ParseGPUs("H100:3,T4"))...)))
+				id := cmp.Or(map[string]string{"retired_pages": "3", "hot_memory": "4"}[kind], "0")
+				source := testkit.Must(sim.NewSource(sim.WithGPUs(testkit.Must(sim.ParseGPUs("H100:3,T4,A100"))...)))
 				sampler := gpu.NewSampler(source)
 				defer func() { testkit.Check(sampler.Close()) }()
 				m := testkit.Must(NewMonitor(sampler))

@@ -98,6 +98,9 @@ func (r *roster) match(devices []Device, expected, withheld []string) (listed, m
 		}
 		listed[i] = cmp.Or(take(func(k *record) bool { return k.device.UUID == d.UUID }), &record{})
 		listed[i].device = d
+		if listed[i].status == StatusUp { // It is back, so it would be missed again.
+			r.forgotten = slices.DeleteFunc(r.forgotten, func(address string) bool { return address == d.PCIBusID })
+		}
 	}
 	for i, d := range devices {
 		if listed[i] != nil {
@@ -119,9 +122,6 @@ func (r *roster) match(devices []Device, expected, withheld []string) (listed, m
 		listed[i] = known
 	}
 	for _, address := range unlisted {
-		if slices.Contains(r.forgotten, address) {
-			continue
-		}
 		missing = append(missing, cmp.Or(takeAt(address), &record{device: nameless(Device{}, address)}))
 	}
 	for _, k := range free {

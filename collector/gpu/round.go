@@ -131,6 +131,9 @@ func (s *Sampler) assemble(session *session, slots []*slot) *Snapshot {
 	snapshot.Withheld = session.withheld
 	snapshot.GPUs = make([]GPU, 0, len(listed)+len(missing))
 	add := func(before Status, g GPU) {
+		if g.Status == StatusMissing && slices.Contains(s.roster.forgotten, g.PCIBusID) {
+			return
+		}
 		s.logChange(before, &g)
 		snapshot.GPUs = append(snapshot.GPUs, g)
 	}
@@ -150,7 +153,7 @@ func (s *Sampler) assemble(session *session, slots []*slot) *Snapshot {
 	}
 	for _, known := range missing {
 		before := known.status
-		add(before, known.enter(StatusMissing, "the driver does not list this GPU", now))
+		add(before, known.enter(StatusMissing, ErrMissing.Error(), now))
 	}
 	if driverErrors == len(slots) {
 		snapshot.DriverError = driverErr
@@ -181,6 +184,9 @@ func (s *Sampler) paused() *Snapshot {
 func (s *Sampler) unseen(snapshot *Snapshot, status Status, detail string) *Snapshot {
 	snapshot.Time, snapshot.Driver = time.Now(), s.driver
 	for _, known := range s.roster.records {
+		if slices.Contains(s.roster.forgotten, known.device.PCIBusID) {
+			continue
+		}
 		status, detail := status, detail
 		if known.status == StatusLost && status == StatusNoDriver {
 			// A driver whose only GPU is lost often fails to open, and the loss is the news.
@@ -221,6 +227,8 @@ func statusOf(err error) Status {
 	switch {
 	case errors.Is(err, ErrLost):
 		return StatusLost
+	case errors.Is(err, ErrMissing):
+		return StatusMissing
 	case !errors.As(err, &driverErr):
 		return StatusFailed
 	case driverErr.Reason == ReasonNoPermission:

@@ -15,7 +15,7 @@ type Source interface {
 	// should be a [*DriverError]. Driver.Source is set even then.
 	Discover(ctx context.Context) (Inventory, error)
 	// Read reads a GPU that Discover listed. It fails only if there is
-	// nothing to read: with [ErrLost], a [*DriverError] or any other error.
+	// nothing to read: with [ErrLost], [ErrMissing], a [*DriverError] or any other error.
 	Read(ctx context.Context, device Device) (Readings, error)
 	// Close lets go of the driver. Discover may be called again afterwards.
 	Close() error
@@ -45,6 +45,9 @@ type Inventory struct {
 
 // ErrLost is the error of a GPU that has left the bus.
 var ErrLost = errors.New("the GPU has fallen off the bus")
+
+// ErrMissing is the error of a GPU that the driver no longer lists.
+var ErrMissing = errors.New("the driver does not list this GPU")
 
 // DriverError says why the driver cannot be used.
 type DriverError struct {

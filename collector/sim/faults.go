@@ -74,14 +74,19 @@ func (s *Source) raise(d *device, kind gpu.EventKind, code string) error {
 	return s.send(e)
 }
 
+const maxQueued = 1024
+
+// send returns once the event has been taken in, so that what the caller does next sees it.
 func (s *Source) send(e gpu.Event) error {
-	e.Time = s.now()
-	select {
-	case s.events <- e:
-		return nil
+	switch e.Time = s.now(); {
+	case s.emit != nil:
+		s.emit(e)
+	case len(s.queued) < maxQueued:
+		s.queued = append(s.queued, e)
 	default:
 		return errors.New("too many simulated events are waiting to be read")
 	}
+	return nil
 }
 
 // Heal ends all faults of the GPU that id names, and resets it: its energy

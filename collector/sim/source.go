@@ -17,11 +17,13 @@ import (
 
 // Source is a simulated machine. It is a [gpu.Source] and a [gpu.EventSource].
 type Source struct {
-	now    func() time.Time
-	events chan gpu.Event
+	now func() time.Time
 
 	mu      sync.Mutex
 	devices []*device
+	// emit is nil while nothing watches, and then events wait in queued.
+	emit   func(gpu.Event)
+	queued []gpu.Event
 }
 
 type config struct {
@@ -54,7 +56,7 @@ func NewSource(options ...Option) (*Source, error) {
 	if len(c.gpus) > maxGPUs {
 		return nil, fmt.Errorf("%d simulated GPUs are too many; the most is %d", len(c.gpus), maxGPUs)
 	}
-	s := &Source{now: c.now, events: make(chan gpu.Event, 1024)}
+	s := &Source{now: c.now}
 	for index, g := range c.gpus {
 		d, err := newDevice(g, index, c.seed, c.now())
 		if err != nil {
@@ -105,6 +107,10 @@ func (s *Source) Read(ctx context.Context, id gpu.Device) (gpu.Readings, error) 
 		return gpu.Readings{}, errNoDriver
 	case d.has("lost"):
 		return gpu.Readings{}, gpu.ErrLost
+	case d.has("missing"):
+		return gpu.Readings{}, gpu.ErrMissing
+	case d.has("errors"):
+		return gpu.Readings{}, errors.New("simulated unknown error")
 	}
 	d.advance(s.now())
 	r := d.readings()
@@ -117,13 +123,20 @@ func (*Source) Close() error { return nil }
 
 // WatchEvents reports the Xids that Fault raises.
 func (s *Source) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case e := <-s.events:
+	s.setEmit(emit)
+	<-ctx.Done()
+	s.setEmit(nil)
+	return nil
+}
+
+func (s *Source) setEmit(emit func(gpu.Event)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.emit = emit; emit != nil {
+		for _, e := range s.queued {
 			emit(e)
 		}
+		s.queued = nil
 	}
 }
 

@@ -15,16 +15,19 @@ type fault struct {
 
 type in = *gpu.Readings
 
-func hasECC(d *device) bool    { return d.repairs != noECC }
-func remaps(d *device) bool    { return d.repairs == remapsRows }
-func retires(d *device) bool   { return d.repairs == retiresPages }
-func hasLinks(d *device) bool  { return d.links > 0 && !d.spec.MIG }
-func hasFabric(d *device) bool { return d.monitored }
-func isWhole(d *device) bool   { return !d.spec.MIG }
+func hasECC(d *device) bool         { return d.repairs != noECC }
+func remaps(d *device) bool         { return d.repairs == remapsRows }
+func retires(d *device) bool        { return d.repairs == retiresPages }
+func hasLinks(d *device) bool       { return d.links > 0 && !d.spec.MIG }
+func hasFabric(d *device) bool      { return d.monitored }
+func hasMemoryLimit(d *device) bool { return d.links > 0 && !d.margins }
+func isWhole(d *device) bool        { return !d.spec.MIG }
 
 var faults = []fault{
 	{name: "lost", about: "it falls off the bus"},
 	{name: "hang", about: "calls to it never return"},
+	{name: "missing", about: "the driver no longer lists it"},
+	{name: "errors", about: "calls to it give only errors"},
 	{name: "no_driver", about: "the kernel module is unloaded, for all GPUs"},
 	{name: "recovery", about: "the driver asks for a reset", show: func(_ *device, r in, _ float64) { r.RecoveryAction = gpu.RecoveryGPUReset }},
 	{name: "ecc", about: "an uncorrected memory error", needs: hasECC, show: func(_ *device, r in, _ float64) {
@@ -44,6 +47,9 @@ var faults = []fault{
 	{name: "remap_failed", about: "a bad row cannot be remapped", needs: remaps, show: func(_ *device, r in, _ float64) { r.RemappedRows.Failed = yes }},
 	{name: "retired_pages", about: "60 pages are retired", needs: retires, show: func(_ *device, r in, _ float64) { grow(60, &r.RetiredPages.Pages.Uncorrected) }},
 	{name: "overheat", about: "it runs past its operating limit", show: func(d *device, r in, _ float64) { heatTo(d, r, d.operating+1) }},
+	{name: "hot_memory", about: "its memory runs past its own limit (A100)", needs: hasMemoryLimit, show: func(_ *device, r in, _ float64) {
+		r.MemoryTemperatureCelsius = some(r.TemperatureLimits.MemoryOperating.Or(0) + 1)
+	}},
 	{name: "near_shutdown", about: "it is 2 °C from shutting down", show: func(d *device, r in, _ float64) { heatTo(d, r, d.shutdown-2) }},
 	{name: "thermal_slowdown", about: "hardware slows it for heat", show: func(_ *device, r in, s float64) {
 		slowDown(r, &r.Throttled.HWThermal, &r.ThrottledSeconds.HWThermal, s)

@@ -156,5 +156,5 @@ func (r *report) read(device gpu.Device) (gpu.Readings, error) {
 			return e.readings, e.err
 		}
 	}
-	return gpu.Readings{}, errors.New("nvidia-smi no longer lists this GPU")
+	return gpu.Readings{}, gpu.ErrMissing
 }
