@@ -249,6 +249,8 @@ func TestBootWithALateDriver(t *testing.T) {
 		n.wait(20 * time.Minute)
 		n.want(0, "unknown check_driver no_driver")
 		n.wantNode("unknown check_driver no_driver")
+		n.reboot()
+		Equal(t, "age of the finding after another boot", time.Since(n.monitor.Report().Node.Findings[0].Since), 2*time.Second)
 
 		n.setAll(linksUp(0)) // The fabric manager comes later still.
 		n.change(func() { n.driverErr = nil })

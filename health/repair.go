@@ -61,6 +61,8 @@ func (j *judge) noteBoot(id string) {
 	if j.BootID != "" {
 		j.repairAll(j.lastEvent(), true)
 		for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+			// That nothing could be seen in the last boot says nothing of how long that has lasted in this one.
+			j.end(r, func(f *finding) bool { return f.State == Unknown })
 			r.Repaired, r.RecoveryAsked, r.Joules, r.Contained = time.Time{}, time.Time{}, 0, containment{}
 		}
 	}

@@ -191,16 +191,20 @@ func (r *repeated) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// BenchmarkLog reads 1 GB of syslog, in which one line in a hundred is an Xid.
+// BenchmarkLog reads 1 GB of syslog in which one line in a hundred is an Xid, and 50 MB of nothing but Xids.
 func BenchmarkLog(b *testing.B) {
-	const size = 1e9
-	other := "Feb  3 04:05:06 node7 systemd[1]: Started session-4711.scope - Session 4711 of User ops.\n"
-	input := &repeated{block: []byte(strings.Repeat(strings.Repeat(other, 99)+xid("Feb  3 04:05:06 node7 kernel: [512.003300] ", 45), 200))}
-	b.SetBytes(size)
-	for b.Loop() {
-		var c Case
-		c.Read("log", io.LimitReader(input, size))
-		Equal(b, "events", len(Must(c.Conclude()).Events) >= 100, true)
+	const other = "Feb  3 04:05:06 node7 systemd[1]: Started session-4711.scope - Session 4711 of User ops.\n"
+	for _, c := range []struct{ others, size int }{{99, 1e9}, {0, 50e6}} {
+		b.Run(fmt.Sprint("xids=1in", c.others+1), func(b *testing.B) {
+			lines := strings.Repeat(other, c.others) + xid("Feb  3 04:05:06 node7 kernel: [512.003300] ", 45)
+			input := &repeated{block: []byte(strings.Repeat(lines, 2<<20/len(lines)))}
+			b.SetBytes(int64(c.size))
+			for b.Loop() {
+				var found Case
+				found.Read("log", io.LimitReader(input, int64(c.size)))
+				Equal(b, "events", len(Must(found.Conclude()).Events) >= 100, true)
+			}
+			b.ReportMetric(float64(input.peak)/(1<<20), "MiB")
+		})
 	}
-	b.ReportMetric(float64(input.peak)/(1<<20), "MiB")
 }

@@ -28,12 +28,24 @@ type reportText struct {
 
 var (
 	gpuHeading = regexp.MustCompile(`^GPU ([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])\s*$`)
-	// topLine matches what nvidia-smi prints at the margin: the head of a report, or a complaint.
-	topLine = regexp.MustCompile(`^(?:=+NVSMI LOG=|(?:Attached GPUs|Attached Units|Driver Version|CUDA Version|KMD Version|CUDA UMD Version) +:|` +
-		`Unable to determine the device handle|Failed to initialize NVML|NVIDIA-SMI has failed|NVIDIA-SMI couldn|No devices were found|\| NVIDIA-SMI )`)
 	// processField matches a line whose value a process may have chosen.
 	processField = regexp.MustCompile(`^Name +: `)
 )
+
+// topLines start what nvidia-smi prints at the margin: the head of a report, or a complaint.
+var topLines = [...]string{
+	"Attached GPUs ", "Attached Units ", "Driver Version ", "CUDA Version ", "KMD Version ", "CUDA UMD Version ", "| NVIDIA-SMI ",
+	"Unable to determine the device handle", "Failed to initialize NVML", "NVIDIA-SMI has failed", "NVIDIA-SMI couldn", "No devices were found",
+}
+
+func isTopLine(content []byte) bool {
+	for _, start := range topLines {
+		if content[0] == start[0] && len(content) >= len(start) && string(content[:len(start)]) == start {
+			return true
+		}
+	}
+	return content[0] == '=' && bytes.Contains(content, []byte("=NVSMI LOG="))
+}
 
 // take keeps a line if it is a report's, and reports whether it is no log's.
 func (r *reportText) take(line []byte) bool {
@@ -51,7 +63,7 @@ func (r *reportText) take(line []byte) bool {
 	case r.inGPU && indent > r.indent && (!bytes.Contains(content, []byte("NVRM")) || processField.Match(content)):
 	case content[0] == 'G' && gpuHeading.Match(content):
 		r.inGPU, r.indent = true, indent
-	case strings.IndexByte("=ADCKUFN|", content[0]) >= 0 && topLine.Match(content):
+	case isTopLine(content):
 		r.inGPU = false
 	default:
 		r.inGPU = false

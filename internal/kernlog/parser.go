@@ -43,14 +43,21 @@ type fall struct {
 	hasXid bool
 }
 
-// starts are the words with which a message of interest begins.
-var starts = [][]byte{[]byte("NVRM: "), []byte("nvidia-nvswitch"), []byte("SXid ("), []byte("Linux version ")}
+// starts are the words with which a message of interest begins. Each has a
+// byte that must be in its line, and which rules most lines out much faster.
+var starts = [...]struct {
+	words []byte
+	sign  byte
+}{{[]byte("NVRM: "), 'V'}, {[]byte("nvidia-nvswitch"), 'X'}, {[]byte("SXid ("), 'X'}, {[]byte("Linux version "), 'L'}}
 
 // Parse returns the event in a line, if there is one. The event's Time is the line's date, which may be zero.
 func (p *Parser) Parse(line []byte) (gpu.Event, Stamp, bool) {
 	at := -1
 	for _, start := range starts {
-		if i := bytes.Index(line, start); i >= 0 && (at < 0 || i < at) {
+		if bytes.IndexByte(line, start.sign) < 0 {
+			continue
+		}
+		if i := bytes.Index(line, start.words); i >= 0 && (at < 0 || i < at) {
 			at = i
 		}
 	}
