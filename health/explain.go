@@ -91,7 +91,7 @@ func explainXid(e gpu.Event) (class, string) {
 			c.recovered, meaning = true, "the driver no longer asks for recovery"
 		} else if asked != "" {
 			c = class{state: Unhealthy, action: actionFor(asked)}
-			meaning = "the driver asks for recovery: " + strings.ReplaceAll(string(asked), "_", " ")
+			meaning = "the driver " + asksFor(asked)
 		}
 	case e.Code >= 144 && e.Code <= 150:
 		var detail string

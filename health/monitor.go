@@ -165,7 +165,7 @@ func (m *Monitor) keepReading(ctx context.Context) {
 	for maxAge := reuseFor; ; {
 		m.onSnapshot(m.sampler.Recent(maxAge))
 		wake(m.wakeJudge)
-		if !pause(ctx, minReadGap) {
+		if !sleep(ctx, minReadGap) {
 			return
 		}
 		select {
@@ -187,12 +187,12 @@ func (m *Monitor) keepJudging(ctx context.Context) {
 		case <-m.wakeJudge:
 		}
 		_, _ = m.publish(nil) // Trouble with the file is in the metrics.
-		pause(ctx, minJudgeGap)
+		sleep(ctx, minJudgeGap)
 	}
 }
 
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep waits, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -2,7 +2,6 @@ package health
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -13,7 +12,7 @@ var recoveryCheck = &check{
 	examine: func(e *Exam) {
 		if asked := e.GPU.Readings.RecoveryAction; asked != "" {
 			e.judgeIf(asked != gpu.RecoveryNone, "recovery_action", func() Condition {
-				return Condition{State: Unhealthy, Action: actionFor(asked), Message: askedFor(asked)}
+				return Condition{State: Unhealthy, Action: actionFor(asked), Message: "The driver " + asksFor(asked) + "."}
 			})
 		}
 	},
@@ -30,6 +29,6 @@ var recoveryActions = map[gpu.RecoveryAction]Action{
 
 func actionFor(asked gpu.RecoveryAction) Action { return cmp.Or(recoveryActions[asked], CheckDriver) }
 
-func askedFor(asked gpu.RecoveryAction) string {
-	return fmt.Sprintf("The driver asks for recovery: %s.", strings.ReplaceAll(string(asked), "_", " "))
+func asksFor(asked gpu.RecoveryAction) string {
+	return "asks for recovery: " + strings.ReplaceAll(string(asked), "_", " ")
 }

@@ -33,7 +33,7 @@ func (j *judge) repair(r *record, at time.Time, verified bool) {
 }
 
 func (j *judge) repairAll(at time.Time, verified bool) {
-	for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+	for _, r := range j.records() {
 		j.repair(r, at, verified)
 		if verified && (j.review || r.Contained.At.Before(at)) {
 			r.Contained = containment{}
@@ -43,7 +43,7 @@ func (j *judge) repairAll(at time.Time, verified bool) {
 
 // lastEvent is the time of the newest event behind any finding.
 func (j *judge) lastEvent() (last time.Time) {
-	for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+	for _, r := range j.records() {
 		for _, f := range r.Findings {
 			if f.Event != nil && f.Event.Last.After(last) {
 				last = f.Event.Last
@@ -60,7 +60,7 @@ func (j *judge) noteBoot(id string) {
 	}
 	if j.BootID != "" {
 		j.repairAll(j.lastEvent(), true)
-		for _, r := range append(slices.Clip(j.GPUs), j.Node) {
+		for _, r := range j.records() {
 			// That nothing could be seen in the last boot says nothing of how long that has lasted in this one.
 			j.end(r, func(f *finding) bool { return f.State == Unknown })
 			r.Repaired, r.RecoveryAsked, r.Joules, r.Contained = time.Time{}, time.Time{}, 0, containment{}
@@ -73,25 +73,26 @@ func (j *judge) noteBoot(id string) {
 func (j *judge) noteDriver(s *gpu.Snapshot) {
 	if err := s.DriverError; err != nil {
 		j.unloaded = j.unloaded || err.Reason == gpu.ReasonDriverNotLoaded
+		j.driverSince = time.Time{}
 		// The driver may have been back for a while by now, and its events are of the new load.
-		if j.driverSince = (time.Time{}); s.DriverTried.After(j.beforeReload) {
+		if s.DriverTried.After(j.beforeReload) {
 			j.beforeReload = s.DriverTried
 		}
-	} else {
-		if v := s.Driver.Version; v != "" && v != j.DriverVersion {
-			j.unloaded = j.unloaded || j.DriverVersion != ""
-			j.DriverVersion, j.changed = v, true
+		return
+	}
+	if v := s.Driver.Version; v != "" && v != j.DriverVersion {
+		j.unloaded = j.unloaded || j.DriverVersion != ""
+		j.DriverVersion, j.changed = v, true
+	}
+	if j.unloaded {
+		j.repairAll(j.beforeReload, true)
+	}
+	j.unloaded, j.beforeReload = false, s.Time
+	if j.driverSince.IsZero() {
+		j.driverSince = s.Time
+		for _, r := range j.GPUs {
+			r.links = linksUnseen
 		}
-		if j.unloaded {
-			j.repairAll(j.beforeReload, true)
-		}
-		if j.unloaded = false; j.driverSince.IsZero() {
-			j.driverSince = s.Time
-			for _, r := range j.GPUs {
-				r.links = linksUnseen
-			}
-		}
-		j.beforeReload = s.Time
 	}
 }
 

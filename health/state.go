@@ -29,9 +29,12 @@ type state struct {
 	LastEventID uint64   `json:"last_event_id"`
 }
 
+// records returns those of the GPUs, and then the node's.
+func (s *state) records() []*record { return append(slices.Clip(s.GPUs), s.Node) }
+
 // Valid reports whether stored state can be used.
 func (s *state) Valid() bool {
-	for _, r := range append(slices.Clip(s.GPUs), s.Node) {
+	for _, r := range s.records() {
 		if r == nil || r != s.Node && r.Device.UUID == "" {
 			return false
 		}

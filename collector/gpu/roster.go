@@ -36,9 +36,6 @@ func (r *record) enter(status Status, detail string, now time.Time) GPU {
 	return GPU{Device: r.device, Status: status, StatusDetail: detail, StatusSince: r.since, Xids: r.xids, ReadErrors: r.errors}
 }
 
-// named reports whether the record has a real UUID.
-func (r *record) named() bool { return r.device.HasUUID() }
-
 // Remember tells the Sampler of GPUs that were seen before it started. Those
 // that the driver does not list show as missing, and one that cannot say its
 // UUID is known by its address.
@@ -105,7 +102,7 @@ func (r *roster) match(devices []Device, expected, withheld []string) (listed, m
 	for i, d := range devices {
 		if listed[i] != nil {
 			// A new UUID in an old place retires the old GPU, or names one that had no name.
-			if old := takeAt(d.PCIBusID); old != nil && !old.named() && listed[i].xids == nil {
+			if old := takeAt(d.PCIBusID); old != nil && !old.device.HasUUID() && listed[i].xids == nil {
 				listed[i].xids = old.xids
 			}
 			continue
@@ -114,7 +111,7 @@ func (r *roster) match(devices []Device, expected, withheld []string) (listed, m
 		if known == nil && d.PCIBusID == "" {
 			known = take(func(k *record) bool { return k.device.Index == d.Index })
 		}
-		if known == nil || !known.named() {
+		if known == nil || !known.device.HasUUID() {
 			known = cmp.Or(known, &record{})
 			known.device = nameless(d, known.device.PCIBusID)
 		}
@@ -125,7 +122,7 @@ func (r *roster) match(devices []Device, expected, withheld []string) (listed, m
 		missing = append(missing, cmp.Or(takeAt(address), &record{device: nameless(Device{}, address)}))
 	}
 	for _, k := range free {
-		if k.named() && !slices.Contains(withheld, k.device.PCIBusID) {
+		if k.device.HasUUID() && !slices.Contains(withheld, k.device.PCIBusID) {
 			missing = append(missing, k)
 		}
 	}

@@ -20,6 +20,8 @@ var ErrNothing = errors.New("found no report of nvidia-smi -q and no log line of
 // maxNotes bounds the notes, and the hosts that are named.
 const maxNotes = 20
 
+const noReport = "There was no report of nvidia-smi -q, so only the log was judged."
+
 // A Case gathers the evidence about one machine. The zero Case has none.
 type Case struct {
 	snapshot *gpu.Snapshot
@@ -119,7 +121,7 @@ func (c *Case) Conclude() (*Result, error) {
 	}
 	switch {
 	case c.snapshot == nil:
-		c.note("There was no report of nvidia-smi -q, so only the log was judged.")
+		c.note(noReport)
 	case !c.sawDriver:
 		c.note("There were no kernel lines of the driver, so Xids could not be judged.")
 	}
@@ -171,7 +173,7 @@ func (c *Case) addFailedStarts(events []gpu.Event) {
 		}
 		if c.snapshot == nil {
 			c.snapshot = &gpu.Snapshot{}
-			c.note("There was no report of nvidia-smi -q, so only the log was judged.")
+			c.note(noReport)
 		}
 		if c.snapshot.Find(e.PCIBusID) == nil {
 			c.snapshot.GPUs = append(c.snapshot.GPUs, gpu.GPU{

@@ -141,12 +141,14 @@ const maxLogs = 16
 func (in *input) endLog() {
 	l := in.log
 	in.sawDriver = in.sawDriver || l.parser.SawDriver
-	in.refused, in.garbled, l.parser.Refused, l.parser.Garbled = in.refused+l.parser.Refused, in.garbled+l.parser.Garbled, 0, 0
+	in.refused += l.parser.Refused
+	in.garbled += l.parser.Garbled
+	in.dropped += l.events.Dropped
+	l.parser.Refused, l.parser.Garbled, l.events.Dropped = 0, 0, 0
 	if l.count > 0 && !l.added {
 		in.logs, l.added = append(in.logs, l), true
 	}
-	in.dropped += l.events.Dropped
-	if l.events.Dropped = 0; len(in.logs) < maxLogs {
+	if len(in.logs) < maxLogs {
 		in.log = newLog()
 	}
 }
