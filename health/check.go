@@ -9,7 +9,8 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// A Check looks for one kind of fault. See [WithCheck].
+// A Check looks for one kind of fault. See [Rules]. It may also have the
+// method Description() string.
 type Check interface {
 	// Name is the check label of its findings.
 	Name() string
@@ -49,6 +50,8 @@ type Condition struct {
 	// LoadDependent is true if it can hide at idle. If it is found under load,
 	// it ends only after 10 clean minutes under load.
 	LoadDependent bool
+	// Inputs name the readings that show it, in any words of the check's own. See [Exam.PassWithout].
+	Inputs []string
 }
 
 // Fail says that a condition holds.
@@ -72,7 +75,7 @@ func (e *Exam) Fail(c Condition) {
 	if f.State == "" || !f.UnderLoad || c.State.Compare(f.State) >= 0 {
 		f.State, f.Action, f.Message = c.State, c.Action, c.Message
 	}
-	f.Hold, f.gone, f.clean = c.Hold, false, 0
+	f.Hold, f.Inputs, f.gone, f.clean = c.Hold, c.Inputs, false, 0
 	if f.State != before.State || f.Action != before.Action || f.UnderLoad != before.UnderLoad {
 		e.judge.changed = true
 	}
@@ -98,6 +101,17 @@ func (e *Exam) Pass(reasons ...string) {
 		}
 		return f.clean >= max(f.Hold, e.duration(cleanUnderLoad))
 	})
+}
+
+// PassWithout says that no condition of the check holds, as far as can be told
+// with some inputs absent. If a finding rests on one of those, nothing ends.
+func (e *Exam) PassWithout(absent ...string) {
+	for _, f := range e.record.Findings {
+		if f.Check == e.check && slices.ContainsFunc(f.Inputs, func(input string) bool { return slices.Contains(absent, input) }) {
+			return
+		}
+	}
+	e.Pass()
 }
 
 // judgeIf passes or fails one reason. It makes the condition only if it holds, since few ever do.

@@ -3,7 +3,6 @@ package health
 import (
 	"fmt"
 	"math"
-	"slices"
 	"time"
 )
 
@@ -39,38 +38,14 @@ var cleanUnderLoad = &Setting{"clean_under_load_seconds", 600, "A drained GPU th
 type CheckInfo struct {
 	Name, Description string
 	Settings          []Setting
+	// These are as in [Tuning].
+	Shadow, Disabled bool
 }
 
-// settings holds the values that differ from the defaults.
-type settings map[settingKey]float64
+// maxSetting keeps a number of seconds within what a Duration holds.
+const maxSetting = math.MaxInt32
 
-type settingKey struct{ check, name string }
-
-func (s settings) of(check string, setting *Setting) float64 {
-	if len(s) > 0 {
-		if v, ok := s[settingKey{check, setting.Name}]; ok {
-			return v
-		}
-	}
-	return setting.Value
-}
-
-func (s settings) validate() error {
-	for key, v := range s {
-		known := slices.ContainsFunc(builtIn(), func(c *check) bool {
-			return c.name == key.check && slices.ContainsFunc(c.settings, func(s *Setting) bool { return s.Name == key.name })
-		})
-		switch {
-		case !known:
-			return fmt.Errorf("no built-in check %q has a setting %q", key.check, key.name)
-		case !(v >= 0 && v <= math.MaxInt32):
-			return fmt.Errorf("%s of check %s cannot be %g", key.name, key.check, v)
-		}
-	}
-	return nil
-}
-
-func (e *Exam) value(s *Setting) float64 { return e.judge.settings.of(e.check, s) }
+func (e *Exam) value(s *Setting) float64 { return e.judge.rules.setting(e.check, s) }
 
 func (e *Exam) duration(s *Setting) time.Duration { return seconds(e.value(s)) }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/health"
 	. "github.com/gputl/gputl/internal/testkit"
 )
 
@@ -255,45 +254,6 @@ func TestSavedReportNeverGetsWorseWithTime(t *testing.T) {
 			n.want(1, "degraded inspect_hardware too_hot near_shutdown")
 			n.want(2, healthy)
 			n.wait(2 * time.Hour)
-		}
-	})
-}
-
-type siteCheck struct {
-	name    string
-	examine func(*health.Exam)
-}
-
-func (c siteCheck) Name() string           { return c.name }
-func (c siteCheck) Examine(e *health.Exam) { c.examine(e) }
-
-func TestAddedChecksAndSettings(t *testing.T) {
-	story(t, "H100", func(n *node) {
-		n.options = []health.Option{
-			health.WithCheck(siteCheck{"broken", func(*health.Exam) { panic("oops") }}),
-			health.WithCheck(siteCheck{"site", func(e *health.Exam) {
-				if e.GPU.Readings.PersistenceMode.Or(true) {
-					e.Pass()
-				} else {
-					e.Fail(health.Condition{Reason: "no_persistence", State: health.Unhealthy, Action: health.CheckDriver})
-				}
-			}}),
-			health.WithSetting("temperature", "shutdown_margin_celsius", 10),
-		}
-		n.start()
-		n.want(0, healthy)
-		Equal(t, "failures are counted", n.scrape().Values("gpu_health_check_failures_total", "check=broken")[0] > 0, true)
-		n.set(0, func(c *card) { c.PersistenceMode = no })
-		n.set(0, heat(85))
-		n.want(0, "unhealthy inspect_hardware near_shutdown no_persistence")
-		Equal(t, "checks", len(n.monitor.Checks()), 15)
-
-		for _, bad := range []health.Option{
-			health.WithCheck(siteCheck{name: "ecc"}), health.WithCheck(siteCheck{name: "A b"}),
-			health.WithSetting("ecc", "nothing", 1), health.WithSetting("ecc", "storm_hold_seconds", -1),
-		} {
-			_, err := health.NewMonitor(n.sampler, bad)
-			Equal(t, "a bad option is refused", err != nil, true)
 		}
 	})
 }

@@ -43,6 +43,7 @@ func (m *Monitor) Clear(id string) (*Report, error) {
 }
 
 // Forget drops all that is known of a missing GPU, which was removed on purpose.
+// One that is registered is missed again until it is unregistered.
 func (m *Monitor) Forget(id string) (*Report, error) {
 	m.onSnapshot(m.sampler.Snapshot())
 	return m.publish(func(j *judge) error {

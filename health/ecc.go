@@ -12,6 +12,15 @@ var eccCheck = &check{
 	settings: []*Setting{stormRate, stormHold},
 	examine: func(e *Exam) {
 		ecc, r := &e.GPU.Readings.ECC, e.record
+		want, stated := e.expected().ECC.Get()
+		if on, ok := ecc.Enabled.Get(); ok || !stated {
+			e.judgeIf(stated && on != want, "wrong_mode", func() Condition {
+				if want {
+					return Condition{Action: None, Message: "ECC is off, where policy expects it on. Run nvidia-smi -e 1, and reset the GPU."}
+				}
+				return Condition{Action: None, Message: "ECC is on, where policy expects it off. Run nvidia-smi -e 0, and reset the GPU."}
+			})
+		}
 		if count, ok := ecc.Total.Uncorrected.Get(); ok {
 			contained := r.Contained.explains(count, e.Node.Time)
 			e.judgeIf(count > 0, "uncorrected", func() Condition {

@@ -25,14 +25,14 @@ func (fullPower) Examine(e *health.Exam) {
 	}
 }
 
-func ExampleWithCheck() {
+func ExampleWithRules() {
 	source, err := sim.NewSource(sim.WithGPUs(sim.GPU{Model: "H100", PowerLimitWatts: 400}))
 	if err != nil {
 		log.Fatal(err)
 	}
 	sampler := gpu.NewSampler(source)
 	defer func() { _ = sampler.Close() }()
-	monitor, err := health.NewMonitor(sampler, health.WithCheck(fullPower{}))
+	monitor, err := health.NewMonitor(sampler, health.WithRules(health.Rules{Checks: []health.Check{fullPower{}}}))
 	if err != nil {
 		panic(err)
 	}

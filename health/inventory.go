@@ -58,30 +58,26 @@ func (j *judge) drop(gone func(*record) bool) {
 	})
 }
 
-// isThere reports whether the GPU has said its own UUID since the driver was opened.
-func isThere(g *gpu.GPU) bool {
-	return g.HasUUID() && g.Index.Present() && (g.Up() || g.Status == gpu.StatusHung || g.Status == gpu.StatusLost || g.Status == gpu.StatusFailed)
-}
-
 // takeStock brings the records in line with the GPUs that are there.
 func (j *judge) takeStock(s *gpu.Snapshot) {
 	var fresh, known int
 	for i := range s.GPUs {
-		if g := &s.GPUs[i]; isThere(g) && j.byUUID(g.UUID) == nil {
+		if g := &s.GPUs[i]; g.Present() && j.byUUID(g.UUID) == nil {
 			fresh++
-		} else if isThere(g) {
+		} else if g.Present() {
 			known++
 		}
 	}
-	if fresh > 0 && known == 0 && slices.ContainsFunc(j.GPUs, func(r *record) bool { return r.Device.HasUUID() }) {
+	seen := func(r *record) bool { return r.Device.HasUUID() && !r.Hearsay }
+	if fresh > 0 && known == 0 && slices.ContainsFunc(j.GPUs, seen) {
 		// A cloned image or a moved virtual machine: nothing that is remembered is about this hardware.
-		j.drop(func(r *record) bool { return r.Device.HasUUID() && !slices.Contains(s.Withheld, r.Device.PCIBusID) })
+		j.drop(func(r *record) bool { return seen(r) && !slices.Contains(s.Withheld, r.Device.PCIBusID) })
 		j.Forgotten = nil
 	}
 
 	for i := range s.GPUs {
 		g := &s.GPUs[i]
-		if !isThere(g) {
+		if !g.Present() {
 			continue
 		}
 		r := j.byUUID(g.UUID)
@@ -89,6 +85,7 @@ func (j *judge) takeStock(s *gpu.Snapshot) {
 			r = &record{}
 			j.GPUs = append(j.GPUs, r)
 		}
+		r.Hearsay = false
 		if r.Device != g.Device && (g.Up() || r.Device.UUID == "") {
 			if r.Device.PCIBusID != g.PCIBusID {
 				r.Baseline = baseline{} // Another slot has other lanes and links.
@@ -98,9 +95,11 @@ func (j *judge) takeStock(s *gpu.Snapshot) {
 		}
 	}
 
+	j.expectRegistered(s)
+
 	// Only now can it be said who has left a place, since GPUs may have changed places among themselves.
 	for i := range s.GPUs {
-		if g := &s.GPUs[i]; isThere(g) && g.PCIBusID != "" {
+		if g := &s.GPUs[i]; g.Present() && g.PCIBusID != "" {
 			heir := j.byUUID(g.UUID)
 			j.drop(func(old *record) bool {
 				if old == heir || old.Device.PCIBusID != g.PCIBusID {
@@ -111,7 +110,7 @@ func (j *judge) takeStock(s *gpu.Snapshot) {
 					return true
 				}
 				moved := s.Find(old.Device.UUID)
-				return moved == nil || !isThere(moved)
+				return moved == nil || !moved.Present()
 			})
 		}
 	}

@@ -19,8 +19,9 @@ type judge struct {
 	review bool
 
 	// latest is the last snapshot that was examined, as complete returns it.
-	latest   *gpu.Snapshot
-	withheld []string
+	latest        *gpu.Snapshot
+	withheld      []string
+	registrations []gpu.Registered
 	// pausedAt is when the present pause was first seen.
 	pausedAt time.Time
 	// driverSince is when the driver was last found to work again.
@@ -47,17 +48,21 @@ func newJudge(c config, stored *state) *judge {
 	if j.Node == nil {
 		j.Node = &record{}
 	}
+	j.setRules(c.rules)
 	j.beforeReload = j.lastEvent()
 	return j
 }
 
 // examine runs the checks on a snapshot.
 func (j *judge) examine(s *gpu.Snapshot) {
+	if j.registered != nil {
+		j.registrations = j.registered(s)
+	}
 	if s.Paused {
 		if j.pausedAt.IsZero() {
 			j.pausedAt = s.Time
 		}
-		j.driverSince, j.latest = time.Time{}, j.complete(s)
+		j.driverSince, j.latest = time.Time{}, j.annotate(j.complete(s))
 		return
 	}
 	j.pausedAt = time.Time{}
@@ -65,7 +70,7 @@ func (j *judge) examine(s *gpu.Snapshot) {
 		j.noteDriver(s)
 	}
 	j.takeStock(s)
-	s = j.complete(s)
+	s = j.annotate(j.complete(s))
 	j.latest = s
 
 	j.noteMIG(s)
@@ -119,8 +124,10 @@ func (j *judge) examineGPU(g *gpu.GPU, s *gpu.Snapshot) {
 	for _, c := range j.builtIn {
 		j.run(e, c.name, c.examine)
 	}
-	for _, c := range j.added {
-		j.run(e, c.Name(), c.Examine)
+	for _, c := range j.rules.Checks {
+		if !j.rules.Tunings[c.Name()].Disabled {
+			j.run(e, c.Name(), c.Examine)
+		}
 	}
 }
 
@@ -167,12 +174,15 @@ func (j *judge) report(now time.Time) *Report {
 			}
 		}
 	}
-	report := &Report{Time: now, Snapshot: s, Node: verdictOf(nodeFindings), GPUs: make(map[string]Verdict, len(s.GPUs))}
+	report := &Report{Time: now, Snapshot: s, Node: j.rules.verdictOf(nodeFindings), GPUs: make(map[string]Verdict, len(s.GPUs))}
 	for i := range s.GPUs {
 		g := &s.GPUs[i]
-		v := verdictOf(nil)
+		v := j.rules.verdictOf(nil)
 		if r := j.byUUID(g.UUID); r != nil {
-			v = verdictOf(shown(r))
+			v = j.rules.verdictOf(shown(r))
+		}
+		if slices.Contains([]gpu.Status{gpu.StatusLost, gpu.StatusHung, gpu.StatusFailed, gpu.StatusMissing}, g.Status) {
+			v.worsen(Unknown, CheckDriver) // Its finding of presence may be in the shadow.
 		}
 		report.Node.worsen(v.State, v.Action)
 		if g.Status == gpu.StatusNoPermission {

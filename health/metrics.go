@@ -11,21 +11,31 @@ import (
 )
 
 type metrics struct {
-	state, nodeState, finding, nodeFinding, judged, failures, storeUp, storeError *series.Family
+	gpu, node                             verdictFamilies
+	judged, failures, storeUp, storeError *series.Family
 	// states holds the label of each of the states.
 	states []series.Labels
 }
 
+type verdictFamilies struct{ state, finding, shadow *series.Family }
+
 func newMetrics() metrics {
+	about := []string{"check", "state", "action", "reason"}
 	m := metrics{
-		state:       series.NewGPUFamily("gpu_health_state", "1 for the state that the GPU is in, and 0 for the others.", "state"),
-		finding:     series.NewGPUFamily("gpu_health_finding", "Something that is wrong with the GPU, and what to do about it.", "check", "state", "action", "reason"),
-		nodeState:   series.NewFamily("gpu_node_health_state", "1 for the worst state of the node and its GPUs, and 0 for the others.", "state"),
-		nodeFinding: series.NewFamily("gpu_node_health_finding", "Something that is wrong, but with no one GPU.", "check", "state", "action", "reason"),
-		judged:      series.NewFamily("gpu_health_last_judgement_timestamp_seconds", "When the verdicts were made."),
-		failures:    series.NewFamily("gpu_health_check_failures_total", "Times that a check has itself failed.", "check"),
-		storeUp:     series.NewFamily("gpu_health_store_up", "Whether findings are being stored. Absent if there is no state file."),
-		storeError:  series.NewFamily("gpu_health_store_error", "Why they are not, in the label: corrupt, newer_version, locked, disk_full, no_permission, timeout or other.", "reason"),
+		gpu: verdictFamilies{
+			series.NewGPUFamily("gpu_health_state", "1 for the state that the GPU is in, and 0 for the others.", "state"),
+			series.NewGPUFamily("gpu_health_finding", "Something that is wrong with the GPU, and what to do about it.", about...),
+			series.NewGPUFamily("gpu_health_shadow_finding", "A finding of a check that policy has put in the shadow. It leaves the verdict alone.", about...),
+		},
+		node: verdictFamilies{
+			series.NewFamily("gpu_node_health_state", "1 for the worst state of the node and its GPUs, and 0 for the others.", "state"),
+			series.NewFamily("gpu_node_health_finding", "Something that is wrong, but with no one GPU.", about...),
+			series.NewFamily("gpu_node_health_shadow_finding", "The same, of a check in the shadow.", about...),
+		},
+		judged:     series.NewFamily("gpu_health_last_judgement_timestamp_seconds", "When the verdicts were made."),
+		failures:   series.NewFamily("gpu_health_check_failures_total", "Times that a check has itself failed.", "check"),
+		storeUp:    series.NewFamily("gpu_health_store_up", "Whether findings are being stored. Absent if there is no state file."),
+		storeError: series.NewFamily("gpu_health_store_error", "Why they are not, in the label: corrupt, newer_version, locked, disk_full, no_permission, timeout or other.", "reason"),
 	}
 	for _, s := range states {
 		m.states = append(m.states, series.Pairs("state", string(s)))
@@ -36,16 +46,16 @@ func newMetrics() metrics {
 // Describe implements prometheus.Collector.
 func (m *Monitor) Describe(out chan<- *prometheus.Desc) {
 	f := &m.metrics
-	series.Describe(out, f.state, f.finding, f.nodeState, f.nodeFinding, f.judged, f.failures, f.storeUp, f.storeError)
+	series.Describe(out, f.gpu.state, f.gpu.finding, f.gpu.shadow, f.node.state, f.node.finding, f.node.shadow, f.judged, f.failures, f.storeUp, f.storeError)
 }
 
 // Collect implements prometheus.Collector. It shows the last judgement, and waits for nothing.
 func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	f, w, report := &m.metrics, series.NewWriter(out), m.Report()
-	f.verdict(w, f.nodeState, f.nodeFinding, report.Node, nil)
+	f.verdict(w, f.node, report.Node, nil)
 	for i := range report.Snapshot.GPUs {
 		g := &report.Snapshot.GPUs[i]
-		f.verdict(w, f.state, f.finding, report.GPUs[g.UUID], series.Of(&g.Device))
+		f.verdict(w, f.gpu, report.GPUs[g.UUID], series.Of(&g.Device))
 	}
 	w.Add(f.judged, float64(report.Time.UnixMilli())/1e3)
 	if failures := m.failures.Load(); failures != nil {
@@ -61,13 +71,18 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (f *metrics) verdict(w *series.Writer, state, finding *series.Family, v Verdict, labels series.Labels) {
+func (f *metrics) verdict(w *series.Writer, of verdictFamilies, v Verdict, labels series.Labels) {
 	for i, s := range states {
-		w.AddFlag(state, v.State == s, labels, f.states[i])
+		w.AddFlag(of.state, v.State == s, labels, f.states[i])
 	}
+	addFindings(w, of.finding, v.Findings, labels)
+	addFindings(w, of.shadow, v.Shadow, labels)
+}
+
+func addFindings(w *series.Writer, finding *series.Family, findings []Finding, labels series.Labels) {
 	// Two GPUs that only the log knows can give the node the same finding.
 	seen := map[[4]string]bool{}
-	for _, found := range v.Findings {
+	for _, found := range findings {
 		key := [4]string{found.Check, string(found.State), string(found.Action), strings.ToValidUTF8(found.Reason, "\uFFFD")}
 		if !seen[key] {
 			seen[key] = true

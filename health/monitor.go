@@ -38,6 +38,7 @@ type Monitor struct {
 	keeper     *keeper // Nil if nothing is stored.
 	report     atomic.Pointer[Report]
 	failures   atomic.Pointer[map[string]uint64]
+	observers  []*func(*Report) // Guarded by publishing.
 
 	newest   atomic.Pointer[gpu.Snapshot]
 	mu       sync.Mutex
@@ -116,7 +117,39 @@ func (m *Monitor) StoreError() error {
 }
 
 // Checks describes the checks, with the settings in force.
-func (m *Monitor) Checks() []CheckInfo { return m.judge.describe() }
+func (m *Monitor) Checks() []CheckInfo {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.judge.rules.describe()
+}
+
+// SetRules replaces the rules between two judgements, and judges by the new
+// ones. Wrong rules change nothing. The findings of a check that is gone end.
+func (m *Monitor) SetRules(rules Rules) error {
+	if err := rules.Validate(); err != nil {
+		return err
+	}
+	_, _ = m.publish(func(j *judge) error { // Trouble with the file is in the metrics.
+		j.setRules(rules)
+		m.examined = nil
+		return nil
+	})
+	return nil
+}
+
+// Observe calls f with the last judgement and then with each new one, until
+// the returned function is called. f holds up the next, and must not call the Monitor.
+func (m *Monitor) Observe(f func(*Report)) (stop func()) {
+	m.publishing.Lock()
+	defer m.publishing.Unlock()
+	m.observers = append(m.observers, &f)
+	f(m.Report())
+	return func() {
+		m.publishing.Lock()
+		defer m.publishing.Unlock()
+		m.observers = slices.DeleteFunc(m.observers, func(other *func(*Report)) bool { return other == &f })
+	}
+}
 
 func wake(c chan struct{}) {
 	select {
@@ -237,6 +270,9 @@ func (m *Monitor) publish(change func(*judge) error) (*Report, error) {
 		err = m.keeper.save(data)
 	}
 	logChanges(j.log, m.report.Swap(report), report)
+	for _, observe := range m.observers {
+		(*observe)(report)
+	}
 	return report, notStored(err)
 }
 

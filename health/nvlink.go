@@ -60,6 +60,10 @@ func examineLinks(e *Exam, up float64) {
 			theirs = max(theirs, n)
 		}
 	})
+	expected, stated := e.expected().NVLinks.Get()
+	if stated {
+		before, theirs = float64(expected), 0
+	}
 	registering := r.Fabric.State == gpu.FabricNotStarted || r.Fabric.State == gpu.FabricInProgress
 	if (registering || !anyUp) && e.record.links == linksUnseen {
 		e.record.links = linksTraining
@@ -72,10 +76,13 @@ func examineLinks(e *Exam, up float64) {
 		if up > 0 && (!starting || up == float64(len(r.NVLink.Links))) {
 			e.record.links = linksTrained
 		}
-		if up == float64(len(r.NVLink.Links)) || e.seesAllGPUs() {
+		if stated || up == float64(len(r.NVLink.Links)) || e.seesAllGPUs() {
 			e.Pass(reason)
 		}
 	case starting:
+	case stated:
+		c.Message = fmt.Sprintf("%.0f NVLinks are up, where policy expects %d.", up, expected)
+		e.Fail(c)
 	case up < before:
 		c.Message = fmt.Sprintf("%.0f NVLinks are up, and %.0f were before.", up, before)
 		e.Fail(c)

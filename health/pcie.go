@@ -60,12 +60,17 @@ func examineWidth(e *Exam, width float64, savingPower bool) {
 		}
 	})
 	oddOneOut := wider > same && width < e.GPU.Readings.PCIe.MaxWidth.Or(theirs)
+	expected, stated := e.expected().PCIeWidth.Get()
 	switch {
-	case width >= before && !oddOneOut:
+	case stated && width >= float64(expected):
+		e.Pass(reason)
+	case !stated && width >= before && !oddOneOut:
 		if width >= e.GPU.Readings.PCIe.MaxWidth.Or(theirs) || e.seesAllGPUs() {
 			e.Pass(reason)
 		}
 	case savingPower:
+	case stated:
+		e.Fail(Condition{Reason: reason, Message: fmt.Sprintf("The PCIe link is x%.0f, where policy expects x%d.", width, expected)})
 	case width < before:
 		e.Fail(Condition{Reason: reason, Message: fmt.Sprintf("The PCIe link is x%.0f, and was x%.0f before.", width, before)})
 	default:

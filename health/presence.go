@@ -27,6 +27,8 @@ var presenceCheck = &check{
 			e.Pass()
 		case g.Status == gpu.StatusLost:
 			gone(e, "The GPU has fallen off the bus.")
+		case g.Status == gpu.StatusMissing && g.Registration != nil:
+			gone(e, "The GPU is registered, but the driver does not list it.")
 		case g.Status == gpu.StatusMissing && g.HasUUID():
 			gone(e, fmt.Sprintf("The GPU at %s was seen before, but the driver does not list it.", g.PCIBusID))
 		case g.Status == gpu.StatusMissing:
@@ -65,6 +67,34 @@ func examineNode(e *Exam) {
 	e.judgeIf(err == nil && len(e.Node.GPUs) == 0 && e.Node.Driver.Source != "", "no_gpus", func() Condition {
 		return Condition{State: Unknown, Action: CheckDriver, Message: "The driver lists no GPU."}
 	})
+	if err == nil {
+		has, want := shortfall(e)
+		e.judgeIf(has < want, "too_few_gpus", func() Condition {
+			return Condition{State: Unhealthy, Action: RebootNode, Message: fmt.Sprintf("The node has %d GPUs where policy expects %d.", has, want)}
+		})
+	}
+}
+
+// shortfall returns the counts of the first expectation that the node does not meet, or two zeros.
+// A GPU that is down or withheld counts as there: it has a finding of its own, or is none of our business.
+func shortfall(e *Exam) (has, want int) {
+	expectations := e.judge.rules.Expectations
+	for i := range expectations {
+		x := &expectations[i]
+		like, nameless, overridden := 0, len(e.Node.Withheld), false
+		for k := range e.Node.GPUs {
+			if model := e.Node.GPUs[k].Model; model == "" {
+				nameless++
+			} else if x.applies(model) {
+				like++
+				overridden = overridden || slices.ContainsFunc(expectations[i+1:], func(y Expectation) bool { return y.GPUs.Present() && y.applies(model) })
+			}
+		}
+		if like > 0 && !overridden && like+nameless < x.GPUs.Or(0) {
+			return like + nameless, x.GPUs.Or(0)
+		}
+	}
+	return 0, 0
 }
 
 func notRead() Finding {

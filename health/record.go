@@ -12,7 +12,9 @@ const maxFindings, maxUnverified = 32, 8
 
 // A record is all that is known of one GPU, or of the node. Its exported fields are stored.
 type record struct {
-	Device   gpu.Device `json:"device"`
+	Device gpu.Device `json:"device"`
+	// Hearsay is true while only its registration says that the GPU exists.
+	Hearsay  bool       `json:"hearsay,omitempty"`
 	Findings []*finding `json:"findings,omitempty"`
 	Baseline baseline   `json:"baseline"`
 	// Incidents are when it was condemned by an Xid.
@@ -46,6 +48,7 @@ type finding struct {
 	Event     *eventState   `json:"event,omitempty"`
 	UnderLoad bool          `json:"under_load,omitempty"`
 	Hold      time.Duration `json:"hold_nanoseconds,omitempty"`
+	Inputs    []string      `json:"inputs,omitempty"`
 	// gone is true if its condition no longer holds, and clean is how much of the time since then counts.
 	gone  bool
 	clean time.Duration

@@ -58,3 +58,31 @@ func Review(events iter.Seq[gpu.Event], snapshot *gpu.Snapshot, options ...Optio
 	j.latest = &whole
 	return j.report(end), nil
 }
+
+// Rehearse judges a made-up machine, for the tests of checks and rules. It is as
+// if a Monitor saw the snapshot, then the events, and then the same snapshot for a time.
+func Rehearse(snapshot *gpu.Snapshot, events []gpu.Event, lasting time.Duration, options ...Option) (*Report, error) {
+	c, err := newConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	j := newJudge(c, nil)
+	examineAfter := func(elapsed time.Duration) {
+		s := *snapshot
+		s.Time = s.Time.Add(elapsed)
+		j.examine(&s)
+	}
+	for i := range snapshot.GPUs {
+		j.GPUs = append(j.GPUs, &record{Device: snapshot.GPUs[i].Device}) // So that one can be missing.
+	}
+	examineAfter(0)
+	for _, e := range events {
+		e.Time = snapshot.Time
+		j.observe(e)
+	}
+	for elapsed := time.Duration(0); elapsed < lasting; {
+		elapsed = min(elapsed+judgeEvery, lasting)
+		examineAfter(elapsed)
+	}
+	return j.report(j.latest.Time.Add(subcodeWait)), nil
+}

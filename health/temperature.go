@@ -7,11 +7,14 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-var nearShutdown = &Setting{"shutdown_margin_celsius", 3, "A GPU this close can switch itself off between two reads, and take the job with it."}
+var (
+	nearShutdown = &Setting{"shutdown_margin_celsius", 3, "A GPU this close can switch itself off between two reads, and take the job with it."}
+	siteLimit    = &Setting{"max_celsius", 0, "0 is none. Each GPU states its own limit, and no one number suits all models."}
+)
 
 var temperatureCheck = &check{
 	name: "temperature", about: "The core or memory is at the GPU's own limit, or near shutdown.",
-	settings: []*Setting{nearShutdown, cleanUnderLoad},
+	settings: []*Setting{nearShutdown, siteLimit, cleanUnderLoad},
 	examine: func(e *Exam) {
 		r := &e.GPU.Readings
 		absolute, margin := &r.TemperatureLimits, &r.MarginLimits
@@ -30,6 +33,11 @@ var temperatureCheck = &check{
 					c.State = Degraded
 				}
 				return c
+			})
+		}
+		if limit := e.value(siteLimit); limit == 0 || r.TemperatureCelsius.Present() {
+			e.judgeIf(limit > 0 && r.TemperatureCelsius.Or(0) > limit, "above_site_limit", func() Condition {
+				return Condition{LoadDependent: true, Message: fmt.Sprintf("%s above the %g °C that policy allows.", coreIs(r), limit)}
 			})
 		}
 		celsius, ok := r.MemoryTemperatureCelsius.Get()

@@ -76,12 +76,22 @@ type Verdict struct {
 	State    State     `json:"state"`
 	Action   Action    `json:"action"`
 	Findings []Finding `json:"findings"`
+	// Shadow holds the findings of the checks that are on trial, which count for nothing. See [Tuning].
+	Shadow []Finding `json:"shadow_findings,omitempty"`
 }
 
-func verdictOf(findings []Finding) Verdict {
-	v := Verdict{State: Healthy, Action: None, Findings: append([]Finding{}, findings...)}
+func (r *Rules) verdictOf(findings []Finding) Verdict {
+	v := Verdict{State: Healthy, Action: None, Findings: []Finding{}}
+	for _, f := range findings {
+		switch tuning := r.Tunings[f.Check]; {
+		case f.State == Unknown || !tuning.Disabled && !tuning.Shadow: // No rule makes what cannot be seen healthy.
+			v.Findings = append(v.Findings, f)
+		case !tuning.Disabled:
+			v.Shadow = append(v.Shadow, f)
+		}
+	}
 	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Or(b.State.Compare(a.State), b.Action.compare(a.Action)) })
-	if len(findings) > 0 {
+	if len(v.Findings) > 0 {
 		v.State, v.Action = v.Findings[0].State, v.Findings[0].Action
 	}
 	return v

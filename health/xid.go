@@ -27,7 +27,8 @@ var xidCheck = &check{
 	settings: []*Setting{otherXidFor, incidentCount, incidentWindow},
 	examine: func(e *Exam) {
 		// Programs can cause a 109, so it takes the driver's word to condemn the GPU.
-		if f := e.record.find(xid, "xid_109"); f != nil && f.State == Degraded && !f.Event.Unverified && asksForRecovery(&e.GPU.Readings) {
+		_, overridden := e.judge.rules.Xids[109]
+		if f := e.record.find(xid, "xid_109"); f != nil && !overridden && f.State == Degraded && !f.Event.Unverified && asksForRecovery(&e.GPU.Readings) {
 			e.judge.condemn(e.record, f, f.Event.Last)
 		}
 	},
@@ -70,6 +71,9 @@ func (j *judge) observe(raw gpu.Event) {
 		j.nameProcess(&raw)
 	}
 	e, class := explain(raw)
+	if rule, ok := j.rules.Xids[raw.Code]; ok && raw.Kind == gpu.EventXid && !class.recovered {
+		e.State, e.Action, class = rule.State, rule.Action, rule.class()
+	}
 	if !j.review {
 		j.history.add(e, raw.Repeat)
 	}
@@ -146,10 +150,10 @@ func (j *judge) condemn(r *record, f *finding, at time.Time) {
 	if ongoing || r == j.Node {
 		return
 	}
-	window := seconds(24 * 3600 * min(j.settings.of(xid, incidentWindow), 36500))
+	window := seconds(24 * 3600 * min(j.rules.setting(xid, incidentWindow), 36500))
 	r.Incidents = append(slices.DeleteFunc(r.Incidents, func(t time.Time) bool { return at.Sub(t) > window }), at)
 	r.Incidents = r.Incidents[max(0, len(r.Incidents)-100):]
-	if float64(len(r.Incidents)) >= j.settings.of(xid, incidentCount) {
+	if float64(len(r.Incidents)) >= j.rules.setting(xid, incidentCount) {
 		f.Action, f.Event.Relapses = InspectHardware, len(r.Incidents)
 	}
 }
@@ -161,7 +165,7 @@ func (j *judge) age(r *record, now time.Time) {
 		if s != nil && s.Hidden && now.Sub(f.Since) >= subcodeWait {
 			s.Hidden, j.changed = false, true
 		}
-		return s != nil && s.Passing && !s.Last.IsZero() && now.Sub(s.Last) >= seconds(j.settings.of(xid, otherXidFor))
+		return s != nil && s.Passing && !s.Last.IsZero() && now.Sub(s.Last) >= seconds(j.rules.setting(xid, otherXidFor))
 	})
 }
 

@@ -71,6 +71,8 @@ type Link struct {
 	State  LinkState
 	Bytes  Directions `range:"0,1e22"`
 	Errors LinkErrors
+	// Peer is the PCI address of its other end. It is "" on a GPU whose links lead to an NVSwitch.
+	Peer string
 }
 
 // LinkErrors counts trouble on NVLinks. Blackwell counts Symbol errors in place of Replay and CRC.

@@ -17,6 +17,8 @@ type round struct {
 type slot struct {
 	device Device
 	read   *read // The latest, which may be stuck.
+	// adjustment, if set, is made before the next read.
+	adjustment *adjustment
 }
 
 // A read is one attempt at one GPU. The fields below done may be used once it is closed.
@@ -98,9 +100,13 @@ func (s *Sampler) start(session *session, slot *slot) {
 		r.hungSince = previous.hungSince
 	}
 	slot.read = r
-	device := slot.device
+	device, adjustment := slot.device, slot.adjustment
+	slot.adjustment = nil
 	session.calls.Go(func() {
 		defer close(r.done)
+		if adjustment != nil {
+			adjustment.perform(session.ctx, s.source, device)
+		}
 		r.err = guarded(func() (err error) {
 			if identifier, ok := s.source.(Identifier); ok && device.UUID == "" {
 				if device, err = identifier.Identify(session.ctx, device); err != nil {

@@ -78,10 +78,19 @@ type GPU struct {
 	// ReadDuration is how long the read took, or has taken so far.
 	ReadDuration time.Duration
 	ReadErrors   ReadErrors
+
+	// A Sampler leaves these two empty. They are set in the snapshots that package health judges and reports.
+	Registration *Registration
+	Workloads    []Workload
 }
 
 // Up reports whether the GPU answered.
 func (g *GPU) Up() bool { return g.Status == StatusUp }
+
+// Present reports whether the GPU has said its own UUID since the driver was opened, and is still listed.
+func (g *GPU) Present() bool {
+	return g.HasUUID() && g.Index.Present() && (g.Up() || g.Status == StatusHung || g.Status == StatusLost || g.Status == StatusFailed)
+}
 
 // Status says whether a GPU answered, and if not, why.
 type Status string

@@ -40,6 +40,7 @@ type driver struct {
 var (
 	_ gpu.Identifier  = (*driver)(nil)
 	_ gpu.EventSource = (*driver)(nil)
+	_ gpu.Adjuster    = (*driver)(nil)
 )
 
 func newDriver(c config) gpu.Source { return &driver{config: c, gate: newGate()} }
@@ -115,12 +116,19 @@ func (n *driver) versionAtLeast(major, minor int) gpu.Flag {
 	return gpu.Some(a > major || a == major && b >= minor)
 }
 
-func (n *driver) Read(ctx context.Context, id gpu.Device) (gpu.Readings, error) {
+func (n *driver) deviceOf(id gpu.Device) (*device, error) {
 	n.mu.Lock()
-	d := n.devices[id.Index.Or(-1)]
-	n.mu.Unlock()
-	if d == nil {
-		return gpu.Readings{}, fmt.Errorf("GPU %s is read before it was identified", id.Index)
+	defer n.mu.Unlock()
+	if d := n.devices[id.Index.Or(-1)]; d != nil {
+		return d, nil
+	}
+	return nil, fmt.Errorf("GPU %s is used before it was identified", id.Index)
+}
+
+func (n *driver) Read(ctx context.Context, id gpu.Device) (gpu.Readings, error) {
+	d, err := n.deviceOf(id)
+	if err != nil {
+		return gpu.Readings{}, err
 	}
 	return d.read(ctx)
 }

@@ -29,6 +29,7 @@ var versioned = map[string][]string{
 	"nvmlDeviceGetCount":                      {"_v2"},
 	"nvmlDeviceGetHandleByIndex":              {"_v2"},
 	"nvmlDeviceGetPciInfo":                    {"_v2", "_v3"},
+	"nvmlDeviceGetNvLinkRemotePciInfo":        {"_v2"},
 	"nvmlDeviceGetAttributes":                 {"_v2"},
 	"nvmlEventSetWait":                        {"_v2"},
 	"nvmlDeviceGetComputeRunningProcesses":    {"_v2", "_v3"},

@@ -80,6 +80,13 @@ func (l *links) planLink(number int) *link {
 	state := d.fields.add(recent, nvml.FI_DEV_NVLINK_GET_STATE, plain, func(v gpu.Value) { k.State = linkStates[v] })
 	d.standIn(state.scoped(uint32(number)),
 		named(recent, "nvmlDeviceGetNvLinkState", with(d.handle.GetNvLinkState, number), linkEnabled, &k.State))
+	peer := store(once, "nvmlDeviceGetNvLinkRemotePciInfo", func() (string, nvml.Return) {
+		pci, ret := d.handle.GetNvLinkRemotePciInfo(number)
+		return busID(pci), ret
+	}, &k.Peer)
+	d.standIns = append(d.standIns, peer.onlyIf(func() bool {
+		return k.Peer == "" && k.State == gpu.LinkActive && d.r.NVLink.SwitchLinks.Or(0) == 0 && d.r.Fabric.State == ""
+	}))
 
 	counter(nvml.FI_DEV_NVLINK_ERROR_DL_REPLAY, plain, &k.Errors.Replay)
 	counter(nvml.FI_DEV_NVLINK_ERROR_DL_RECOVERY, plain, &k.Errors.Recovery)

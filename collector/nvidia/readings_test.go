@@ -244,3 +244,14 @@ func TestSoundGPUWithFewSensorsIsQuiet(t *testing.T) {
 		s.Want(t, "gpu_read_errors_total", 0, 0, 0)
 	}
 }
+
+func TestPeersOfBridgedCards(t *testing.T) {
+	r := newRig(t, 2)
+	lib.All().SetText("peer", "00000000:1B:00.0")
+	lib.GPU(0).SetAll(map[string]int64{"field.91": 2, "field.147": 0, "fabric.state": 0})
+	r.read(0)
+	gpus := r.read(time.Minute).GPUs
+	Equal(t, "peer of a bridged card", gpus[0].Readings.NVLink.Links[1].Peer, "0000:1b:00.0")
+	Equal(t, "peer on a switch board", gpus[1].Readings.NVLink.Links[1].Peer, "")
+	Equal(t, "calls", lib.Count("nvmlDeviceGetNvLinkRemotePciInfo_v2"), 2)
+}

@@ -28,6 +28,8 @@ type device struct {
 	id          gpu.Device
 	seed, index uint64
 	limitWatts  float64
+	locked      gpu.ClockRange
+	persistent  bool
 	// inletCelsius differs with the place in the chassis.
 	inletCelsius float64
 	// faults holds since when each has been there.
@@ -55,7 +57,7 @@ func newDevice(spec GPU, index int, seed uint64, now time.Time) (*device, error)
 	}
 	d := &device{
 		model: m, spec: spec, seed: seed, index: uint64(index), started: now, at: now, faults: map[string]time.Time{},
-		limitWatts: cmp.Or(spec.PowerLimitWatts, m.maxWatts), work: make([]work, 1),
+		limitWatts: cmp.Or(spec.PowerLimitWatts, m.maxWatts), persistent: true, work: make([]work, 1),
 	}
 	if spec.MIG {
 		d.work = make([]work, migSlices)
@@ -116,6 +118,10 @@ func (d *device) respond() {
 	d.watts, d.clock = d.idleWatts+(d.maxWatts-d.idleWatts)*d.draw, d.idleClock
 	if held {
 		d.clock = d.maxClock
+	}
+	if d.locked.MaxHertz > 0 {
+		clock := max(min(d.clock, d.locked.MaxHertz/1e6), d.locked.MinHertz/1e6, d.idleClock)
+		d.watts, d.clock = d.idleWatts+(d.watts-d.idleWatts)*math.Pow(clock/d.maxClock, 3), clock
 	}
 	if d.capped = d.watts > d.limitWatts; d.capped {
 		// Power goes with about the cube of the clock, since voltage falls with it.

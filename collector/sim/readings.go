@@ -27,7 +27,7 @@ func (d *device) readings() (r gpu.Readings) {
 	d.readPower(&r)
 	d.readErrors(&r)
 	d.readLinks(&r)
-	r.DisplayAttached, r.DisplayActive, r.PersistenceMode, r.ComputeMode = no, no, yes, gpu.ComputeDefault
+	r.DisplayAttached, r.DisplayActive, r.PersistenceMode, r.ComputeMode = no, no, gpu.Some(d.persistent), gpu.ComputeDefault
 	return r
 }
 
@@ -117,7 +117,8 @@ func (d *device) readPower(r *gpu.Readings) {
 		r.PerformanceState, r.ClockHertz.Memory = some(8), mhz(405)
 	}
 	r.Throttled = gpu.Throttle[gpu.Flag]{
-		SWPowerCap: gpu.Some(d.capped), HWSlowdown: no, SWThermal: no, HWThermal: no, HWPowerBrake: no, SyncBoost: no, AppClocks: no, Display: no,
+		SWPowerCap: gpu.Some(d.capped), HWSlowdown: no, SWThermal: no, HWThermal: no, HWPowerBrake: no, SyncBoost: no, Display: no,
+		AppClocks: gpu.Some(d.locked.MaxHertz > 0),
 	}
 	r.ThrottledSeconds = gpu.Throttle[gpu.Value]{SWPowerCap: milli(d.cappedSeconds), SWThermal: zero, HWThermal: zero, HWPowerBrake: zero, SyncBoost: zero}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Source is a simulated machine. It is a [gpu.Source] and a [gpu.EventSource].
+// Source is a simulated machine. It is a [gpu.Source], a [gpu.EventSource] and a [gpu.Adjuster].
 type Source struct {
 	now func() time.Time
 

@@ -101,6 +101,9 @@ func (s Scope) Set(key string, n int64) {
 	e.state.Store(isSet)
 }
 
+// Get returns a number of this very scope, which the library may have changed.
+func (s Scope) Get(key string) int64 { return s.l.table.entry(s.name + "/" + key).number.Load() }
+
 // SetAll sets many numbers.
 func (s Scope) SetAll(numbers map[string]int64) {
 	for key, n := range numbers {

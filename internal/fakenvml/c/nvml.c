@@ -268,6 +268,11 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int n, nvmlFieldValue_t *v
 
 // NVLink and fabric.
 
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t d, unsigned link, nvmlPciInfo_t *out) {
+    ON(d);
+    return text(scope, "peer", out->busId, sizeof out->busId);
+}
+
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t *out) {
     ON(d);
     *out = number_or(lookup(scope, "field.165.%u", link), MAY("field.165")) != NVML_NVLINK_STATE_INACTIVE;
@@ -423,4 +428,30 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
         return NVML_SUCCESS;
     }
     return NVML_ERROR_TIMEOUT;
+}
+
+// Settings. Only a test can add keys, so one that the GPU's own scope lacks is not supported.
+
+static nvmlReturn_t change(const char *scope, const char *key, int64_t to) {
+    entry *e = find(scope, key);
+    if (!e) return NVML_ERROR_NOT_SUPPORTED;
+    e->number = to;
+    return NVML_SUCCESS;
+}
+
+NUMBER(nvmlDeviceGetPowerManagementLimit, unsigned, "power.limit")
+
+nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t d, unsigned limit) {
+    ON(d);
+    if (limit < NEED("power.min") || limit > NEED("power.max")) return NVML_ERROR_INVALID_ARGUMENT;
+    change(scope, "field.190", limit);
+    return change(scope, "power.limit", limit);
+}
+
+nvmlReturn_t nvmlDeviceSetPersistenceMode(nvmlDevice_t d, nvmlEnableState_t mode) { ON(d); return change(scope, "persistence", mode); }
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t d) { ON(d); return change(scope, "locked", 0); }
+
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t d, unsigned low, unsigned high) {
+    ON(d);
+    return change(scope, "locked", low * 10000 + high);
 }

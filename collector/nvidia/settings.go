@@ -1,0 +1,81 @@
+//go:build linux && cgo
+
+package nvidia
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// Adjust holds the only calls that change anything. NVML cannot tell whether clocks are locked.
+func (n *driver) Adjust(_ context.Context, id gpu.Device, to gpu.Settings) (now gpu.Settings, err error) {
+	d, err := n.deviceOf(id)
+	if err != nil {
+		return now, err
+	}
+	if watts, ok := to.PowerLimitWatts.Get(); ok {
+		err = d.set("set the power limit", "nvmlDeviceSetPowerManagementLimit", func() nvml.Return { return d.handle.SetPowerManagementLimit(unsigned(watts * 1e3)) })
+	}
+	if clocks, ok := to.LockedClocks.Get(); ok {
+		err = errors.Join(err, d.lockClocks(clocks))
+	}
+	if on, ok := to.PersistenceMode.Get(); ok {
+		err = errors.Join(err, d.setPersistence(on))
+	}
+
+	// The limit among the readings is the enforced one, which the board's controller may hold lower than this.
+	milliwatts, ret := get(n.lib, "nvmlDeviceGetPowerManagementLimit", d.handle.GetPowerManagementLimit)
+	now.PowerLimitWatts = number(milliwatts, ret, milli)
+	if mode, ret := get(n.lib, "nvmlDeviceGetPersistenceMode", d.handle.GetPersistenceMode); ret == nvml.SUCCESS {
+		now.PersistenceMode = enableStates[mode]
+		d.r.PersistenceMode = now.PersistenceMode // It is otherwise read only once a minute.
+	}
+	return now, err
+}
+
+// unsigned keeps a wild value from wrapping round to one that the driver would take.
+func unsigned(v float64) uint32 { return uint32(math.Round(min(max(v, 0), math.MaxInt32))) }
+
+func (d *device) lockClocks(r gpu.ClockRange) error {
+	if r == (gpu.ClockRange{}) {
+		return d.set("unlock the clocks", "nvmlDeviceResetGpuLockedClocks", d.handle.ResetGpuLockedClocks)
+	}
+	return d.set("lock the clocks", "nvmlDeviceSetGpuLockedClocks", func() nvml.Return {
+		return d.handle.SetGpuLockedClocks(unsigned(r.MinHertz/1e6), unsigned(r.MaxHertz/1e6))
+	})
+}
+
+func (d *device) setPersistence(on bool) error {
+	mode := nvml.FEATURE_DISABLED
+	if on {
+		mode = nvml.FEATURE_ENABLED
+	}
+	err := d.set("set persistence mode", "nvmlDeviceSetPersistenceMode", func() nvml.Return { return d.handle.SetPersistenceMode(mode) })
+	// On a GPU that is a NUMA node, turning it off ends the handle.
+	if handle, ret := d.driver.handleOf(d.id.Index.Or(-1)); ret == nvml.SUCCESS && handle != d.handle {
+		d.handle = handle
+		d.startOver()
+	}
+	return err
+}
+
+func (d *device) set(doing, symbol string, f func() nvml.Return) error {
+	switch ret := d.driver.lib.call(symbol, f); ret {
+	case nvml.SUCCESS:
+		return nil
+	case nvml.ERROR_NO_PERMISSION:
+		return fmt.Errorf("%s: that takes root", doing)
+	case nvml.ERROR_NOT_SUPPORTED:
+		return fmt.Errorf("%s: this GPU does not support it", doing)
+	case nvml.ERROR_INVALID_ARGUMENT:
+		return fmt.Errorf("%s: the driver does not take that value", doing)
+	default:
+		return failure(doing, ret)
+	}
+}

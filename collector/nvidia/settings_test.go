@@ -1,0 +1,58 @@
+//go:build linux && cgo && !gpu
+
+package nvidia
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/fakenvml"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func TestAdjust(t *testing.T) {
+	r := newRig(t, 2)
+	g, uuid := lib.GPU(1), fakenvml.UUID(1)
+	g.SetAll(map[string]int64{"power.limit": 700000, "field.190": 650000, "persistence": 1, "locked": 0})
+	r.open()
+	Equal(t, "the limit that was set, not the one enforced", Must(r.sampler.Adjust(uuid, gpu.Settings{})).PowerLimitWatts, gpu.Some(700.0))
+
+	to := gpu.Settings{PowerLimitWatts: gpu.Some(400.5), PersistenceMode: gpu.Some(false)}
+	Equal(t, "settings", Must(r.sampler.Adjust(uuid, to)), to)
+	s := r.scrapeAfter(time.Second)
+	s.Want(t, "gpu_power_limit_watts", 650, 400.5)
+	s.Want(t, "gpu_persistence_mode", 1, 0)
+	for clocks, want := range map[gpu.ClockRange]int64{{MinHertz: 1e9, MaxHertz: 1.4e9}: 1000_1400, {}: 0} {
+		Must(r.sampler.Adjust(uuid, gpu.Settings{LockedClocks: gpu.Some(clocks)}))
+		Equal(t, "locked clocks", g.Get("locked"), want)
+	}
+
+	g.Fail("nvmlDeviceSetPersistenceMode", fakenvml.NoPermission)
+	for settings, want := range map[gpu.Settings]string{
+		{PersistenceMode: gpu.Some(true)}: "takes root",
+		// In milliwatts, this is 400 W past what 32 bits hold.
+		{PowerLimitWatts: gpu.Some(4295367.296)}: "does not take that value",
+	} {
+		_, err := r.sampler.Adjust(uuid, settings)
+		Equal(t, fmt.Sprint(err), strings.Contains(fmt.Sprint(err), want), true)
+	}
+	r.scrape().Want(t, "gpu_up", 1, 1)
+}
+
+func TestAStuckChangeHoldsUpNoOtherGPU(t *testing.T) {
+	r := newRig(t, 2)
+	r.timeout = 500 * time.Millisecond
+	r.await("gpu_up", 1, 1)
+	lib.GPU(1).Hang("nvmlDeviceSetPersistenceMode")
+	change := gpu.Settings{PersistenceMode: gpu.Some(false)}
+	_, err := r.sampler.Adjust(fakenvml.UUID(1), change)
+	Equal(t, "stuck", errors.Is(err, gpu.ErrStuck), true)
+	r.await("gpu_up", 1, 0)
+	_, err = r.sampler.Adjust(fakenvml.UUID(1), change)
+	Equal(t, "a second change is refused", err != nil && !errors.Is(err, gpu.ErrStuck), true)
+	Equal(t, "calls in the driver", lib.Count(fakenvml.Hanging), 1)
+}

@@ -1,0 +1,157 @@
+package health
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/gputl/gputl/collector/gpu"
+)
+
+// Rules are what a site changes about the checks. Package policy makes them
+// from Starlark. Once handed over, nothing in them may be changed.
+type Rules struct {
+	// Checks are added to the built-in ones.
+	Checks []Check
+	// Tunings are by the name of their check.
+	Tunings map[string]Tuning
+	// Where two Expectations say the same thing of a GPU, the later counts.
+	Expectations []Expectation
+	// Xids replace the built-in meaning of a code, for the events that come from then on.
+	Xids map[int]XidRule
+}
+
+// A Tuning changes one check.
+type Tuning struct {
+	// Settings are by name. [BuiltInChecks] lists them.
+	Settings map[string]float64
+	// Shadow findings are shown apart and leave the verdict alone. Those of a Disabled check are not shown.
+	Shadow, Disabled bool
+}
+
+// An Expectation states how a machine was built, in place of what is learnt by watching it.
+type Expectation struct {
+	// Applies picks the GPUs that it is about. If it is nil, that is all of them.
+	Applies func(model string) bool
+	// GPUs is how many such GPUs a node has, if it has any.
+	GPUs, NVLinks, PCIeWidth gpu.Optional[int]
+	ECC                      gpu.Flag
+}
+
+// An XidRule is what one Xid calls for. Its finding ends with a repair, or
+// if it is Degraded with the action None or RestartApp, after an hour.
+type XidRule struct {
+	State  State
+	Action Action
+}
+
+// States lists the states, best first.
+func States() []State { return slices.Clone(states) }
+
+// Actions lists the actions, mildest first.
+func Actions() []Action { return slices.Clone(actions) }
+
+// BuiltInChecks describes the built-in checks, with their default settings.
+func BuiltInChecks() []CheckInfo { return new(Rules).describe() }
+
+var checkName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`)
+
+// Validate reports the first thing that is wrong with the rules.
+func (r *Rules) Validate() error {
+	known := map[string][]Setting{}
+	for _, info := range r.describe() {
+		if _, taken := known[info.Name]; taken {
+			return fmt.Errorf("there is already a check called %q", info.Name)
+		} else if !checkName.MatchString(info.Name) {
+			return fmt.Errorf("a check cannot be called %.80q: a name is a letter and up to 62 more letters, digits, _, - and dots", info.Name)
+		}
+		known[info.Name] = info.Settings
+	}
+	for check, tuning := range r.Tunings {
+		settings, ok := known[check]
+		if !ok {
+			return fmt.Errorf("no check is called %q", check)
+		}
+		for name, v := range tuning.Settings {
+			if !slices.ContainsFunc(settings, func(s Setting) bool { return s.Name == name }) {
+				return fmt.Errorf("check %s has no setting %q", check, name)
+			} else if !(v >= 0 && v <= maxSetting) {
+				return fmt.Errorf("%s of check %s cannot be %g", name, check, v)
+			}
+		}
+	}
+	for code, x := range r.Xids {
+		if x.State == Unknown || !slices.Contains(states, x.State) || !slices.Contains(actions, x.Action) {
+			return fmt.Errorf("an Xid %d cannot have the state %q and the action %q", code, x.State, x.Action)
+		}
+	}
+	return nil
+}
+
+func (r *Rules) describe() (infos []CheckInfo) {
+	for _, b := range builtIn() {
+		info := CheckInfo{Name: b.name, Description: b.about}
+		for _, s := range b.settings {
+			info.Settings = append(info.Settings, Setting{s.Name, r.setting(b.name, s), s.Reason})
+		}
+		infos = append(infos, info)
+	}
+	for _, added := range r.Checks {
+		info := CheckInfo{Name: added.Name()}
+		if d, ok := added.(interface{ Description() string }); ok {
+			info.Description = d.Description()
+		}
+		infos = append(infos, info)
+	}
+	for i := range infos {
+		tuning := r.Tunings[infos[i].Name]
+		infos[i].Shadow, infos[i].Disabled = tuning.Shadow, tuning.Disabled
+	}
+	return infos
+}
+
+func (r *Rules) setting(check string, s *Setting) float64 {
+	if v, ok := r.Tunings[check].Settings[s.Name]; ok {
+		return v
+	}
+	return s.Value
+}
+
+// runs reports whether a check is built in, or is added and not disabled.
+// A disabled built-in check goes on unseen, since the others lean on what it learns.
+func (j *judge) runs(name string) bool {
+	return slices.ContainsFunc(j.builtIn, func(c *check) bool { return c.name == name }) ||
+		!j.rules.Tunings[name].Disabled && slices.ContainsFunc(j.rules.Checks, func(c Check) bool { return c.Name() == name })
+}
+
+// setRules ends the findings of the checks that are gone, which nothing else ever would.
+func (j *judge) setRules(rules Rules) {
+	j.rules = rules
+	for _, r := range j.records() {
+		j.end(r, func(f *finding) bool { return !j.runs(f.Check) })
+	}
+}
+
+func (x *Expectation) applies(model string) bool { return x.Applies == nil || x.Applies(model) }
+
+// expected returns all that the rules say of the GPU.
+func (e *Exam) expected() (all Expectation) {
+	for i := range e.judge.rules.Expectations {
+		if x := &e.judge.rules.Expectations[i]; x.applies(e.GPU.Model) {
+			override(&all.NVLinks, x.NVLinks)
+			override(&all.PCIeWidth, x.PCIeWidth)
+			override(&all.ECC, x.ECC)
+		}
+	}
+	return all
+}
+
+func override[T any](value *gpu.Optional[T], with gpu.Optional[T]) {
+	if with.Present() {
+		*value = with
+	}
+}
+
+func (x XidRule) class() class {
+	return class{state: x.State, action: x.Action, passing: x.State == Degraded && x.Action.compare(RestartApp) <= 0}
+}
