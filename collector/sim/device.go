@@ -121,7 +121,8 @@ func (d *device) respond() {
 	}
 	if d.locked.MaxHertz > 0 {
 		clock := max(min(d.clock, d.locked.MaxHertz/1e6), d.locked.MinHertz/1e6, d.idleClock)
-		d.watts, d.clock = d.idleWatts+(d.watts-d.idleWatts)*math.Pow(clock/d.maxClock, 3), clock
+		share := clock / d.maxClock
+		d.watts, d.clock = d.idleWatts+(d.watts-d.idleWatts)*share*share*share, clock
 	}
 	if d.capped = d.watts > d.limitWatts; d.capped {
 		// Power goes with about the cube of the clock, since voltage falls with it.

@@ -60,15 +60,19 @@ func ParseGPUs(list string) (gpus []GPU, err error) {
 	return gpus, nil
 }
 
+// Models lists what [GPU.Model] can be.
+func Models() (keys []string) {
+	for _, m := range models {
+		keys = append(keys, m.key)
+	}
+	return keys
+}
+
 // model checks the description, and returns its model.
 func (g GPU) model() (*model, error) {
 	i := slices.IndexFunc(models, func(m model) bool { return strings.EqualFold(m.key, g.Model) })
 	if i < 0 {
-		var keys []string
-		for _, m := range models {
-			keys = append(keys, m.key)
-		}
-		return nil, fmt.Errorf("cannot simulate a %q; the models are %s", g.Model, strings.Join(keys, ", "))
+		return nil, fmt.Errorf("cannot simulate a %q; the models are %s", g.Model, strings.Join(Models(), ", "))
 	}
 	switch m := &models[i]; {
 	case g.MIG && m.slice.profile == "":

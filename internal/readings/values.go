@@ -6,19 +6,43 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Of returns all of a GPU's readings by their keys, each as [Family.Value] gives it.
-func Of(g *gpu.GPU) map[string]any {
-	values := map[string]any{}
+// Getters returns, by its key, a function that gives one of a GPU's readings as [Family.Value] does.
+func Getters() map[string]func(*gpu.GPU) any { return getters }
+
+var getters = func() map[string]func(*gpu.GPU) any {
+	all := map[string]func(*gpu.GPU) any{
+		"xid_errors":                 func(g *gpu.GPU) any { return byXid(g, func(x gpu.XidCount) float64 { return float64(x.Count) }) },
+		"xid_last_timestamp_seconds": func(g *gpu.GPU) any { return byXid(g, Seconds) },
+		"xid_events": func(g *gpu.GPU) any {
+			total := 0.0
+			for _, x := range g.Xids {
+				total += float64(x.Count)
+			}
+			return total
+		},
+	}
 	for _, group := range Groups {
-		AddTo(values, group.Families, &g.Readings)
+		for _, f := range group.Families {
+			all[f.Key()] = func(g *gpu.GPU) any { return f.Value(&g.Readings) }
+		}
 	}
-	counts, times, total := map[string]any{}, map[string]any{}, 0.0
+	return all
+}()
+
+func byXid(g *gpu.GPU, value func(gpu.XidCount) float64) map[string]any {
+	values := map[string]any{}
 	for _, x := range g.Xids {
-		code := strconv.Itoa(x.Code)
-		counts[code], times[code] = float64(x.Count), Seconds(x)
-		total += float64(x.Count)
+		values[strconv.Itoa(x.Code)] = value(x)
 	}
-	values["xid_errors"], values["xid_last_timestamp_seconds"], values["xid_events"] = counts, times, total
+	return values
+}
+
+// Of returns all of a GPU's readings by their keys.
+func Of(g *gpu.GPU) map[string]any {
+	values := make(map[string]any, len(getters))
+	for key, get := range getters {
+		values[key] = get(g)
+	}
 	return values
 }
 
