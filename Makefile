@@ -16,14 +16,14 @@ GOTEST := $(GO) test -ldflags='$(filter -extldflags=%,$(LDFLAGS))'
 build: ## Build gputld and gputl into bin/
 	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/...
 
-run: build ## Start gputld, on simulated GPUs if there is no driver. ARGS adds flags
+run: build ## Start gputld with the example policies, on simulated GPUs if there is no driver. ARGS adds flags
 	@if [ -e /proc/driver/nvidia/version ] || [ -e /dev/nvidiactl ] || [ -e /usr/lib/wsl/lib/libnvidia-ml.so.1 ]; then \
 		source=nvml; \
 	else \
 		source=sim; \
 		case "$(ARGS) $${GPUTLD_SOURCE:+--source}" in *--source*) ;; *) echo "No NVIDIA driver found: starting with SIMULATED GPUs.";; esac; \
 	fi; \
-	GPUTLD_SOURCE=$${GPUTLD_SOURCE:-$$source} exec bin/gputld $(ARGS)
+	GPUTLD_SOURCE=$${GPUTLD_SOURCE:-$$source} GPUTLD_POLICY_DIR=$${GPUTLD_POLICY_DIR-examples/policies} exec bin/gputld $(ARGS)
 
 run-daemon: run
 

@@ -10,15 +10,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/common/version"
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/kmsg"
-	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/hostname"
 	"github.com/gputl/gputl/internal/server"
 	"github.com/gputl/gputl/internal/statedir"
 	"github.com/gputl/gputl/internal/upgrade"
@@ -31,6 +30,8 @@ func run(f *flags, logger *slog.Logger) (err error) {
 	defer stop()
 	ctx, restart := context.WithCancelCause(ctx)
 	defer restart(nil)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 
 	var sockets upgrade.Sockets
 	if *f.web.WebSystemdSocket {
@@ -42,6 +43,13 @@ func run(f *flags, logger *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
+	go func() {
+		for range hangups {
+			if s.Policy != nil {
+				_ = s.Policy.Reload() // It is logged.
+			}
+		}
+	}()
 	if f.source == "nvml" {
 		watcher := upgrade.Watcher{Sysfs: f.sysfs, Procfs: f.procfs, Snapshot: func() *gpu.Snapshot { return s.Sampler.Recent(time.Minute) }}
 		go func() {
@@ -54,12 +62,12 @@ func run(f *flags, logger *slog.Logger) (err error) {
 
 	err = s.Serve(ctx, server.Listeners{Web: f.web, Activated: sockets.Listeners, APIAddress: f.apiAddress, Socket: f.socketPath()})
 	// A disk that hangs must not hold up the exit. All that was shown is already stored.
-	monitorClosed := make(chan struct{})
+	storesClosed := make(chan struct{})
 	go func() {
-		_ = s.Monitor.Close() // It has logged any trouble with its file.
-		close(monitorClosed)
+		s.CloseStores()
+		close(storesClosed)
 	}()
-	await(monitorClosed, 500*time.Millisecond)
+	await(storesClosed, 500*time.Millisecond)
 	if closeErr := s.Sampler.Close(); closeErr != nil {
 		logger.Warn("leaving the driver open", "err", closeErr)
 	}
@@ -88,30 +96,24 @@ func newServer(f *flags, logger *slog.Logger) (*server.Server, error) {
 		return nil, err
 	}
 	logger.Info("starting gputld", "version", version.Version, "source", f.source)
-	s := &server.Server{Log: logger, Groups: f.groupsOn(), PublicProcesses: *f.groups["process"]}
-	if s.Sim, _ = source.(*sim.Source); s.Sim != nil {
+	if f.source == "sim" {
 		logger.Warn("these GPUs are simulated; no reading comes from hardware")
 	}
-
-	options := []health.Option{health.WithLogger(logger), health.WithProcfs(f.procfs)}
-	if dir := statedir.Dir(f.stateDir); dir == "" {
-		logger.Warn("no state folder: findings end with this process, and nothing can be changed through the API port; set --state.dir")
-	} else {
-		if s.Token, err = dir.EnsureToken(); err != nil {
-			logger.Error("cannot write the token, so nothing can be changed through the API port", "err", err)
-		}
-		// A saved report is of some other time and machine, and so is the next one.
-		if f.smiReport == "" {
-			options = append(options, health.WithStateFile(dir.Health(f.source)))
-		}
-	}
-	s.Sampler = gpu.NewSampler(source, gpu.WithLogger(logger), gpu.WithTimeout(f.readTimeout))
-	if s.Monitor, err = health.NewMonitor(s.Sampler, options...); err != nil {
+	s, err := server.New(server.Config{
+		Source: source, Sampler: []gpu.Option{gpu.WithTimeout(f.readTimeout)}, Health: []health.Option{health.WithProcfs(f.procfs)},
+		Log: logger, Hostname: hostname.Get(), Files: f.stateFiles(), PolicyDir: f.policyDir,
+	})
+	if err != nil {
 		return nil, err
 	}
-	s.Collectors = []prometheus.Collector{
-		s.Monitor, versioncollector.NewCollector("gputld"), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	s.Groups, s.PublicProcesses, s.AllowApply = f.groupsOn(), *f.groups["process"], f.allowApply
+	if f.stateDir == "" {
+		logger.Warn("no state folder: findings end with this process, and nothing can be changed through the API port; set --state.dir")
+	} else if s.Token, err = statedir.Dir(f.stateDir).EnsureToken(); err != nil {
+		logger.Error("cannot write the token, so nothing can be changed through the API port", "err", err)
 	}
+	s.Collectors = append(s.Collectors,
+		versioncollector.NewCollector("gputld"), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if path := f.kmsgPath(); path != "" {
 		log := kmsg.Follow(path, kmsg.WithLogger(logger), kmsg.WithProcfs(f.procfs))
 		s.Sampler.Watch(log)

@@ -34,6 +34,9 @@ type flags struct {
 	simSeed                 uint64
 	procfs, sysfs           string
 
+	policyDir  string
+	allowApply bool
+
 	groups              map[string]*bool
 	logLevel, logFormat string
 }
@@ -45,7 +48,7 @@ func newApp() (*kingpin.Application, *flags) {
 	app.Flag("api.listen-address", "Address of the API for gputl. Empty turns it off.").Default(api.DefaultAddress).StringVar(&f.apiAddress)
 
 	app.Flag("api.socket", "Unix socket with the API, which needs no token. By default it is gputld.sock in the state folder. Empty turns it off.").Default(auto).StringVar(&f.socket)
-	app.Flag("state.dir", "Folder for findings, events, the token and the socket. By default it is /var/lib/gputl for root, and else the user's state folder. Empty stores nothing.").Default(auto).StringVar(&f.stateDir)
+	app.Flag("state.dir", "Folder for findings, events, registrations, the token and the socket. By default it is /var/lib/gputl for root, and else the user's state folder. Empty stores nothing.").Default(auto).StringVar(&f.stateDir)
 	app.Flag("kmsg.path", "Kernel log to follow: /dev/kmsg, which is the default with the nvml source, or a log file. Empty turns it off.").Default(auto).StringVar(&f.kmsg)
 
 	source := "nvml"
@@ -63,6 +66,8 @@ func newApp() (*kingpin.Application, *flags) {
 	app.Flag("sim.seed", "Picks the simulated UUIDs and load.").Default("0").Uint64Var(&f.simSeed)
 	app.Flag("path.procfs", "Where the host's /proc is mounted.").Default("/proc").StringVar(&f.procfs)
 	app.Flag("path.sysfs", "Where the host's /sys is mounted.").Default("/sys").StringVar(&f.sysfs)
+	app.Flag("policy.dir", "Folder of .gsky files with pools, site checks and advice. It is reloaded when a file changes, and on SIGHUP.").PlaceHolder("DIR").StringVar(&f.policyDir)
+	app.Flag("policy.allow-apply", "Let gputl optimize change power limits, persistence mode and clocks. That takes root.").Default("false").BoolVar(&f.allowApply)
 
 	for _, g := range collector.Groups() {
 		state := "off"
@@ -132,4 +137,17 @@ func (f *flags) kmsgPath() string {
 		return "/dev/kmsg"
 	}
 	return ""
+}
+
+func (f *flags) stateFiles() (files statedir.Files) {
+	switch dir := statedir.Dir(f.stateDir); {
+	case dir == "":
+	case f.smiReport != "":
+		// A saved report is of some other time and machine, and so is the next one.
+		files = dir.Files("report")
+		files.Health = ""
+	default:
+		files = dir.Files(f.source)
+	}
+	return files
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -73,6 +74,19 @@ func TestTLSAndBasicAuthHoldOnBothPorts(t *testing.T) {
 		for credentials, want := range map[string]int{"": 401, "ops:wrong@": 401, "ops:secret@": 200} {
 			status, _ := Do(t, donor.Client(), Must(http.NewRequest(http.MethodGet, "https://"+credentials+address+"/metrics", nil)))
 			Equal(t, credentials+address, status, want)
+		}
+	}
+
+	ca, password := "--tls.ca-file="+filepath.Join(dir, "cert.pem"), "--password-file="+WriteFile(dir, "password", "\ufeffsecret\r\n")
+	for want, args := range map[string][]string{
+		"healthy":                     {"--server", d.API, ca, "--user=ops", password},
+		"healthy: simulated":          {"--server=https://ops:secret@" + d.Web, "--tls.insecure-skip-verify"},
+		"right user name":             {"--server", d.API, ca, "--user=ops"},
+		"name its CA with":            {"--server=https://" + d.API},
+		"unless the URL has https://": {"--server", d.API},
+	} {
+		if out := gputl(t, append(args, "check")...); !strings.Contains(out, want) {
+			t.Errorf("%v: got %q, want %q", args, out, want)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
 		status, _ := Do(t, http.DefaultClient, request)
 		return status
 	}
-	for _, route := range []string{"pause", "resume", "clear/0", "forget/0", "sim/fault/0", "sim/heal/0"} {
+	for _, route := range []string{"pause", "resume", "clear/0", "forget/0", "sim/fault/0", "sim/heal/0", "register", "optimize/apply", "optimize/revert"} {
 		Equal(t, route, fmt.Sprint(post(d.API, "", route), post(d.API, token+"x", route), post(d.Web, token, route)), "401 401 404")
 	}
 	Equal(t, "NVML is open", lib.Count(fakenvml.Open), 1)
@@ -81,12 +81,12 @@ func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
 	second := start(t, "--source=sim", "--state.dir="+string(dir))
 	Equal(t, "exit status", second.Stop(t), 0)
 	Equal(t, "token", Must(statedir.ReadToken(dir.Token())), token)
-	Check(Must(api.NewClient(dir.Socket())).Post(t.Context(), "resume", nil, new(api.Pause)))
+	Check(Must(api.NewClient(dir.Socket(), nil)).Post(t.Context(), "resume", nil, new(api.Pause)))
 	d.Await(t, "gpu_up gpu=7", 1).Want(t, "gpu_health_finding")
 
 	lib.GPU(0).Hang(fakenvml.Any)
 	d.Await(t, "gpu_up gpu=0", 0)
-	err := Must(api.NewClient(dir.Socket())).Post(t.Context(), "pause", nil, new(api.Pause))
+	err := Must(api.NewClient(dir.Socket(), nil)).Post(t.Context(), "pause", nil, new(api.Pause))
 	Equal(t, "a pause under a stuck call says to stop gputld", strings.Contains(fmt.Sprint(err), "stop gputld"), true)
 	d.Await(t, "gpu_up", 0, 1, 1, 1, 1, 1, 1, 1)
 }
@@ -125,12 +125,12 @@ func TestWriteThatFailsHalfWayDestroysNothing(t *testing.T) {
 	d, lib := startOnFake(t, "--state.dir="+string(dir))
 	lib.RaiseXid(0, 79)
 	d.Await(t, "gpu_health_finding reason=xid_79", 1)
-	before := Must(os.ReadFile(dir.Health("nvml")))
+	before := Must(os.ReadFile(dir.Files("nvml").Health))
 	Check(unix.Prlimit(d.Cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(len(before)), Max: uint64(len(before))}, nil))
 
 	lib.RaiseXid(1, 48)
 	d.Await(t, "gpu_health_finding reason=xid_48", 1).Want(t, "gpu_health_store_up", 0)
-	Equal(t, "the file", string(Must(os.ReadFile(dir.Health("nvml")))), string(before))
+	Equal(t, "the file", string(Must(os.ReadFile(dir.Files("nvml").Health))), string(before))
 }
 
 func TestEachSourceHasItsOwnState(t *testing.T) {

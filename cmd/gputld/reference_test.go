@@ -17,6 +17,8 @@ import (
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
 	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/policy"
+	"github.com/gputl/gputl/registry"
 )
 
 const generated = "<!-- Written by `make docs`. Do not edit. -->\n\n"
@@ -68,6 +70,8 @@ func TestMetricsPage(t *testing.T) {
 		section(g.Name, strings.ToUpper(g.Help[:1])+g.Help[1:]+". "+flag, rows)
 	}
 	section("Verdicts", "Always on. See [Health](health.md).", metricRows(newMonitor(t)))
+	section("Registry", "Always on. See [Names, pools and tags](registry.md).", metricRows(registry.New(nil)))
+	section("Policy", "On with `--policy.dir`. See [Policy](policy.md).", metricRows(policy.NewEngine(t.TempDir())))
 	section("Kernel log", "On with `--kmsg.path`.", metricRows(kmsg.Follow("")))
 	Golden(t, "../../docs/metrics.md", page)
 }
@@ -83,8 +87,8 @@ func newMonitor(t *testing.T) *health.Monitor {
 }
 
 func TestChecksPage(t *testing.T) {
-	page := generated + "# Checks\n\n[Health](health.md) says what each finds. `gputl health-checks` prints the same.\n"
-	for _, c := range newMonitor(t).Checks() {
+	page := generated + "# Checks\n\n[Health](health.md) says what each finds. A [policy](policy.md#tune) can change each setting, and `gputl health-checks` prints those in force.\n"
+	for _, c := range health.BuiltInChecks() {
 		page += fmt.Sprintf("\n## %s\n\n%s\n", c.Name, c.Description)
 		for i, s := range c.Settings {
 			if i == 0 {

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ const (
 type Client struct {
 	// Token goes with each request that changes something.
 	Token string
+	// User and Password are for basic auth, which the socket never needs.
+	User, Password string
 
 	base *url.URL
 	// name is the server, for a message.
@@ -36,7 +39,8 @@ type Client struct {
 }
 
 // NewClient returns a client for a URL, a bare host and port, or the path of a socket, bare or after "unix://".
-func NewClient(server string) (*Client, error) {
+// With a TLS configuration, which may be nil, a bare host is reached by https.
+func NewClient(server string, config *tls.Config) (*Client, error) {
 	c := &Client{http: &http.Client{
 		Timeout: requestTimeout,
 		// A redirect would take the token along.
@@ -49,8 +53,13 @@ func NewClient(server string) (*Client, error) {
 		}}
 		return c, nil
 	}
+	scheme := "http://"
+	if config != nil {
+		transport := http.DefaultTransport.(*http.Transport).Clone()
+		scheme, transport.TLSClientConfig, c.http.Transport = "https://", config, transport
+	}
 	if !strings.Contains(server, "://") {
-		server = "http://" + server
+		server = scheme + server
 	}
 	base, err := url.Parse(server)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
@@ -92,6 +101,11 @@ func (c *Client) Post(ctx context.Context, route string, body, into any) (err er
 	return c.do(ctx, http.MethodPost, route, data, into)
 }
 
+// Delete calls a route under /api/v1/, and reads the answer.
+func (c *Client) Delete(ctx context.Context, route string, into any) error {
+	return c.do(ctx, http.MethodDelete, route, nil, into)
+}
+
 func (c *Client) do(ctx context.Context, method, route string, data []byte, into any) error {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+"/api/v1/"+route, bytes.NewReader(data))
 	if err != nil {
@@ -101,11 +115,16 @@ func (c *Client) do(ctx context.Context, method, route string, data []byte, into
 		request.Header.Set("Content-Type", "application/json")
 		request.Header.Set(TokenHeader, c.Token)
 	}
+	if c.User != "" {
+		request.SetBasicAuth(c.User, c.Password)
+	}
 	response, err := c.http.Do(request)
 	var dial *net.OpError
 	switch {
 	case errors.As(err, &dial) && dial.Op == "dial":
 		return fmt.Errorf("gputld is not running at %s (%w); start it, or set --server", c.name, dial.Err)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return fmt.Errorf("cannot trust %s (%w); name its CA with --tls.ca-file", c.name, errors.Unwrap(err))
 	case err != nil:
 		return err
 	}
@@ -123,7 +142,9 @@ func (c *Client) do(ctx context.Context, method, route string, data []byte, into
 	case body.Decode(&failure) == nil && failure.Error != "":
 		return errors.New(failure.Error)
 	case response.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%s wants a user name and password; put them in --server", c.name)
+		return fmt.Errorf("%s wants the right user name and password; give --user, and --password-file or $GPUTL_PASSWORD", c.name)
+	case response.StatusCode == http.StatusBadRequest && c.base.Scheme == "http":
+		return c.notGputld("answered " + response.Status + ", as a port with TLS does unless the URL has https://")
 	}
 	return c.notGputld("answered " + response.Status)
 }

@@ -2,18 +2,38 @@
 package api
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/readings"
+	"github.com/gputl/gputl/policy"
 )
 
 // GPUList is the answer to GET /api/v1/gpus.
 type GPUList struct {
-	Driver Driver         `json:"driver"`
-	Node   health.Verdict `json:"node"`
-	GPUs   []GPU          `json:"gpus"`
+	Hostname string         `json:"hostname,omitempty"`
+	Driver   Driver         `json:"driver"`
+	Node     health.Verdict `json:"node"`
+	GPUs     []GPU          `json:"gpus"`
 	// StoreError, if set, says why findings are not being stored.
 	StoreError string `json:"store_error,omitempty"`
+	// RegistryError, if set, says why registrations cannot be read or stored.
+	RegistryError string `json:"registry_error,omitempty"`
+	// Policy is nil if there is no policy folder.
+	Policy *Policy `json:"policy,omitempty"`
+}
+
+// Find returns the GPU that an id names, or nil. See [gpu.Snapshot.Find].
+func (l *GPUList) Find(id string) (found *GPU) {
+	for i := range l.GPUs {
+		g := &l.GPUs[i]
+		if (&gpu.Device{Index: g.Index, UUID: g.UUID, PCIBusID: g.PCIBusID}).Is(id) && (found == nil || found.Status == gpu.StatusMissing) {
+			found = g
+		}
+	}
+	return found
 }
 
 // Driver is the state of the driver.
@@ -51,7 +71,13 @@ type GPU struct {
 	Readings     Readings          `json:"readings"`
 	MIGInstances []MIGInstance     `json:"mig_instances"`
 	// Processes is nil where they are not known, or not shown.
-	Processes []Process `json:"processes"`
+	Processes []Process      `json:"processes"`
+	Workloads []gpu.Workload `json:"workloads"`
+	// NVLinkPeers holds the PCI addresses to which links lead straight, with no NVSwitch between.
+	NVLinkPeers  []string          `json:"nvlink_peers,omitempty"`
+	Registration *gpu.Registration `json:"registration"`
+	// Policy is nil if there is no policy folder.
+	Policy *policy.Outcome `json:"policy,omitempty"`
 }
 
 // MIGInstance is one slice of a GPU.
@@ -109,13 +135,18 @@ func driverOf(s *gpu.Snapshot) Driver {
 	return d
 }
 
-// GPUOf returns one GPU of a report. See ListOf.
-func GPUOf(r *health.Report, g *gpu.GPU, showProcesses bool) GPU {
+func gpuOf(r *health.Report, g *gpu.GPU, showProcesses bool) GPU {
 	out := GPU{
 		Index: g.Index, UUID: g.UUID, Model: g.Model, PCIBusID: g.PCIBusID, Architecture: g.Architecture,
 		Minor: g.Minor, NUMANode: g.NUMANode, Serial: g.Serial, VBIOSVersion: g.VBIOSVersion,
 		Health: verdictOf(r.GPUs[g.UUID], showProcesses),
 		Up:     g.Up(), Status: g.Status, StatusDetail: g.StatusDetail, Readings: readings.Of(g), MIGInstances: []MIGInstance{},
+		Registration: g.Registration, Workloads: append([]gpu.Workload{}, g.Workloads...),
+	}
+	for _, link := range g.Readings.NVLink.Links {
+		if link.Peer != "" && (link.State == gpu.LinkActive || link.State == gpu.LinkSleeping) && !slices.Contains(out.NVLinkPeers, link.Peer) {
+			out.NVLinkPeers = append(out.NVLinkPeers, link.Peer)
+		}
 	}
 	for i := range g.Readings.MIGInstances {
 		m := &g.Readings.MIGInstances[i]
@@ -133,4 +164,29 @@ func GPUOf(r *health.Report, g *gpu.GPU, showProcesses bool) GPU {
 		}
 	}
 	return out
+}
+
+// Need is Find with an error that says why there is no such GPU.
+func (l *GPUList) Need(id string) (*GPU, error) {
+	if g := l.Find(id); g != nil {
+		return g, nil
+	}
+	if l.Driver.Error != nil {
+		return nil, UnknownGPU(id, l.Driver.Error.Message)
+	}
+	return nil, UnknownGPU(id, "")
+}
+
+// UnknownGPU is the error for an id that names no GPU. The driver's error may be "".
+func UnknownGPU(id, driverError string) error {
+	if driverError != "" {
+		return fmt.Errorf("no GPU %.80q is known, and the driver cannot be used: %s", id, driverError)
+	}
+	return fmt.Errorf("no GPU %.80q; an id is an index, a UUID or a PCI address", id)
+}
+
+// Unlisted returns a GPU that is in no report.
+func Unlisted(d gpu.Device) GPU {
+	unknown := health.Verdict{State: health.Unknown, Action: health.None, Findings: []health.Finding{}}
+	return gpuOf(&health.Report{GPUs: map[string]health.Verdict{d.UUID: unknown}}, &gpu.GPU{Device: d, Status: gpu.StatusMissing}, false)
 }

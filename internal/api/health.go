@@ -30,12 +30,14 @@ type Check struct {
 	Settings    map[string]float64 `json:"settings"`
 	// Reasons says, for each setting, why its default is what it is.
 	Reasons map[string]string `json:"reasons"`
+	Enabled bool              `json:"enabled"`
+	Shadow  bool              `json:"shadow"`
 }
 
 // ChecksOf returns checks as the API shows them.
 func ChecksOf(infos []health.CheckInfo) (list CheckList) {
 	for _, info := range infos {
-		c := Check{info.Name, info.Description, map[string]float64{}, map[string]string{}}
+		c := Check{info.Name, info.Description, map[string]float64{}, map[string]string{}, !info.Disabled, info.Shadow}
 		for _, s := range info.Settings {
 			c.Settings[s.Name], c.Reasons[s.Name] = s.Value, s.Reason
 		}
@@ -73,17 +75,22 @@ func ListOf(r *health.Report, showProcesses bool) GPUList {
 	s := r.Snapshot
 	list := GPUList{Driver: driverOf(s), Node: verdictOf(r.Node, showProcesses), GPUs: make([]GPU, len(s.GPUs))}
 	for i := range s.GPUs {
-		list.GPUs[i] = GPUOf(r, &s.GPUs[i], showProcesses)
+		list.GPUs[i] = gpuOf(r, &s.GPUs[i], showProcesses)
 	}
 	return list
 }
 
 func verdictOf(v health.Verdict, showProcesses bool) health.Verdict {
 	if !showProcesses {
-		v.Findings = slices.Clone(v.Findings)
-		for i := range v.Findings {
-			v.Findings[i].Lines = nil
-		}
+		v.Findings, v.Shadow = withoutLines(v.Findings), withoutLines(v.Shadow)
 	}
 	return v
+}
+
+func withoutLines(findings []health.Finding) []health.Finding {
+	findings = slices.Clone(findings)
+	for i := range findings {
+		findings[i].Lines = nil
+	}
+	return findings
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -16,15 +17,21 @@ import (
 
 // An env is what every command runs with.
 type env struct {
-	ctx                       context.Context
-	out                       *printer
-	server, tokenFile, format string
+	ctx    context.Context
+	out    *printer
+	format string
+	// oneLine puts JSON on one line, as in a stream.
+	oneLine bool
+	connection
 }
 
 // A declarer adds commands, with their arguments, and says what each does.
 type declarer struct {
 	*kingpin.Application
+	env     *env
 	actions map[string]func(*env) error
+	// groups holds, by its name, the heading under which a command is listed.
+	groups map[string]group
 }
 
 // does sets the action of a command that needs no daemon.
@@ -44,7 +51,8 @@ func (d declarer) asks(cmd *kingpin.CmdClause, action func(*env, *api.Client) er
 }
 
 var commands = []func(declarer){
-	declareHealth, declareStatus, declareCheck, declareEvents, declareChecks, declareDiagnose, declareRepairs, declarePause, declareSim,
+	declareStatus, declareHealth, declareCheck, declareEvents, declareChecks, declareDiagnose, declareRepairs, declarePause,
+	declareRegistry, declarePolicy, declareAllocate, declareOptimize, declareSim, declareCompletion,
 }
 
 // An exit is an outcome with a status of its own. Its error may be nil.
@@ -55,22 +63,26 @@ type exit struct {
 
 func (e exit) Error() string { return fmt.Sprint(e.err) }
 
-// Main runs gputl, and returns its exit status.
-func Main(args []string) int {
-	e := &env{ctx: context.Background(), out: newPrinter(os.Stdout)}
+func declareAll(e *env) declarer {
 	app := kingpin.New("gputl", "Shows whether a machine's NVIDIA GPUs are fit for work, and what to do if not.").Version(buildinfo.Print("gputl")).UsageWriter(os.Stdout)
-	app.HelpFlag.Short('h')
-	app.Flag("server", "URL or socket of gputld. By default it is the socket, if that can be opened, and else http://"+api.DefaultAddress+".").Envar("GPUTL_SERVER").StringVar(&e.server)
-	app.Flag("token-file", "File with gputld's token, for changes through a URL.").Envar("GPUTL_TOKEN_FILE").PlaceHolder("FILE").StringVar(&e.tokenFile)
+	app.HelpFlag.Short('h').Help("Show the help of a command.")
 	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").EnumVar(&e.format, "text", "json")
-	d := declarer{app, map[string]func(*env) error{}}
+	e.declareFlags(app)
+	d := declarer{app, e, map[string]func(*env) error{}, map[string]group{}}
+	d.declareHelp()
 	for _, declare := range commands {
 		declare(d)
 	}
+	return d
+}
 
-	name, err := app.Parse(protectDashes(args))
+// Main runs gputl, and returns its exit status.
+func Main(args []string) int {
+	e := &env{ctx: context.Background(), out: newPrinter(os.Stdout)}
+	d := declareAll(e)
+	name, err := d.Parse(protectDashes(args))
 	if err != nil {
-		err = exit{2, fmt.Errorf("%w; try --help", err)}
+		err = exit{2, d.usageError(args, err)}
 	} else if err = d.actions[name](e); err == nil {
 		err = e.out.err
 	}
@@ -79,7 +91,7 @@ func Main(args []string) int {
 		return 0
 	}
 	if errors.As(err, &outcome); outcome.err != nil {
-		fmt.Fprintf(os.Stderr, "gputl: %s\n", safe(outcome.err.Error()))
+		complain(outcome.err.Error())
 	}
 	return outcome.status
 }
@@ -90,13 +102,22 @@ func (e *env) report(value any, text func(*printer)) error {
 		text(e.out)
 		return nil
 	}
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
+	var data strings.Builder
+	encoder := json.NewEncoder(&data)
+	if encoder.SetEscapeHTML(false); !e.oneLine {
+		encoder.SetIndent("", "  ")
+	}
+	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	e.out.write(escapeUnsafe(string(data)) + "\n")
+	e.out.write(escapeUnsafe(data.String()))
 	return nil
 }
+
+func complain(text string) { fmt.Fprintf(os.Stderr, "gputl: %s\n", safe(text)) }
+
+// warn prints what must be seen, but is no part of a command's output.
+func warn(text string) { fmt.Fprintf(os.Stderr, "Warning: %s\n", safe(text)) }
 
 // stdinName stands for "-" on its way through kingpin, which would take that for an empty flag.
 const stdinName = "\x00stdin"

@@ -7,8 +7,10 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,7 +20,6 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/smi"
-	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/cli"
 	"github.com/gputl/gputl/internal/server"
 	"github.com/gputl/gputl/internal/statedir"
@@ -36,13 +37,17 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Setenv("GPUTLD_STATE_DIR", env.WorkDir)
+			env.Setenv("EXAMPLES", Must(filepath.Abs("../../examples/policies")))
+			env.Values[stopKey] = new(func() {})
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"serve": serve, "fits": fits, "exits": exits, "unquote-controls": unquoteControls},
 	})
 }
 
-// serve starts a daemon in the test's process:
+const stopKey = "stop the daemon"
+
+// serve starts a daemon in the test's process, in place of the one before. It heeds $POLICY, $STATE and $ALLOW_APPLY:
 //
 //	serve sim GPUS [ID=FAULT ...]
 //	serve report FILE
@@ -51,14 +56,21 @@ func TestScripts(t *testing.T) {
 func serve(ts *testscript.TestScript, _ bool, args []string) {
 	handler := http.NotFoundHandler()
 	if source := sourceOf(ts, args); source != nil {
-		sampler := gpu.NewSampler(source)
-		daemon := &server.Server{Sampler: sampler, Monitor: Must(health.NewMonitor(sampler)), Log: slog.New(slog.DiscardHandler)}
-		daemon.Sim, _ = source.(*sim.Source)
-		daemon.Token = Must(statedir.Dir(ts.Getenv("WORK")).EnsureToken())
-		ts.Defer(func() {
-			Check(daemon.Monitor.Close())
-			Check(sampler.Close())
+		work := ts.Getenv("WORK")
+		config := server.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1"}
+		if ts.Getenv("STATE") != "" {
+			config.Files = statedir.Dir(work).Files("test")
+		}
+		config.PolicyDir = ts.Getenv("POLICY")
+		(*ts.Value(stopKey).(*func()))()
+		daemon := Must(server.New(config))
+		daemon.Token, daemon.AllowApply = Must(statedir.Dir(work).EnsureToken()), ts.Getenv("ALLOW_APPLY") != ""
+		stop := sync.OnceFunc(func() {
+			daemon.CloseStores()
+			Check(daemon.Sampler.Close())
 		})
+		*ts.Value(stopKey).(*func()) = stop
+		ts.Defer(stop)
 		handler = daemon.Handler(server.Local)
 	}
 	s := httptest.NewServer(handler)

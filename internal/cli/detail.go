@@ -1,37 +1,53 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/display"
 )
 
 // printDetail prints all about one GPU, less what it does not report.
 func printDetail(p *printer, g *api.GPU, driver *api.Driver) {
-	p.line(stateStyles[g.Health.State], "%s: %s", join(", ", "GPU "+name(g), g.Model), g.Health.State)
+	p.line(stateStyles[g.Health.State], "%s: %s", display.Join(", ", "GPU "+display.Name(g), g.Model), g.Health.State)
 	advisor{p, driver}.printFindings(g.Health, g)
+	advisor{p, driver}.printShadow("It", g.Health)
 	p.blank()
+	printRegistration(p, g.Registration)
 	field := func(label string, c cell) {
 		if c.text != "" {
-			p.wrap(fmt.Sprintf("  %-15s", label), c)
+			p.wrap(fieldLabel(label), c)
 		}
 	}
-	field("Status", cell{text: join(": ", string(g.Status), g.StatusDetail)})
+	field("Status", cell{text: display.Join(": ", string(g.Status), g.StatusDetail)})
 	for _, f := range details(g) {
 		field(f[0], cell{text: f[1]})
 	}
+	if g.Policy != nil {
+		field("Eligible for", cell{text: cmp.Or(strings.Join(g.EligibleFor(), ", "), "no pool")})
+		for _, a := range g.Policy.Advice {
+			field("Advice", cell{text: a.Message + " (" + a.Rule + ")"})
+		}
+	}
+	printWorkloads(p, *g)
 	printSlices(p, g.MIGInstances)
 	printProcesses(p, g.Processes)
 }
 
+func fieldLabel(label string) string { return fmt.Sprintf("  %-15s", label) }
+
 func details(g *api.GPU) [][2]string {
 	r := g.Readings
-	list := func(parts ...string) string { return join(", ", parts...) }
-	count := func(format, key string, labels ...string) string { return show(format, 1, r.Get(key, labels...)) }
-	share := func(word, key string) string { return labelled(word, percent(r.Get(key))) }
+	list := func(parts ...string) string { return display.Join(", ", parts...) }
+	count := func(format, key string, labels ...string) string {
+		return display.Show(format, 1, r.Get(key, labels...))
+	}
+	share := func(word, key string) string { return display.Labelled(word, display.Percent(r.Get(key))) }
 	clock := func(word, label string) string {
-		return labelled(word, outOf("%.0f", 1e-6, r.Get("clock_hertz", label), r.Get("clock_max_hertz", label), "MHz"))
+		return display.Labelled(word, display.OutOf("%.0f", 1e-6, r.Get("clock_hertz", label), r.Get("clock_max_hertz", label), "MHz"))
 	}
 	errors := func(key string) string {
 		return list(count("%.0f corrected", key, "corrected"), count("%.0f uncorrected", key, "uncorrected"))
@@ -40,57 +56,51 @@ func details(g *api.GPU) [][2]string {
 		return list(count("%.0f for corrected errors", key, "corrected"), count("%.0f for uncorrected", key, "uncorrected"))
 	}
 	link := func(prefix string) string {
-		return join(" ", count("Gen%.0f", prefix+"generation"), count("x%.0f", prefix+"width"))
+		return display.Join(" ", count("Gen%.0f", prefix+"generation"), count("x%.0f", prefix+"width"))
 	}
 	return [][2]string{
 		{"UUID", g.UUID},
-		{"Board", list(g.Architecture, labelled("serial", g.Serial), labelled("VBIOS", g.VBIOSVersion))},
-		{"Place", list(g.PCIBusID, labelled("minor", g.Minor.String()), labelled("NUMA node", g.NUMANode.String()))},
+		{"Board", list(g.Architecture, display.Labelled("serial", g.Serial), display.Labelled("VBIOS", g.VBIOSVersion))},
+		{"Place", list(g.PCIBusID, display.Labelled("minor", g.Minor.String()), display.Labelled("NUMA node", g.NUMANode.String()))},
 		{"Use", list(share("GPU", "utilization_ratio"), share("memory", "memory_busy_ratio"),
 			share("encoder", "encoder_utilization_ratio"), share("decoder", "decoder_utilization_ratio"))},
 		{"Activity", list(share("SM", "sm_active_ratio"), share("occupancy", "sm_occupancy_ratio"),
 			share("tensor", "tensor_active_ratio"), share("DRAM", "dram_active_ratio"))},
-		{"Memory", list(memory(r, "memory_"), labelled("BAR1", memory(r, "bar1_")))},
+		{"Memory", list(display.Memory(r, "memory_"), display.Labelled("BAR1", display.Memory(r, "bar1_")))},
 		{"Temperature", list(count("%.0f°C", "temperature_celsius"), count("memory %.0f°C", "memory_temperature_celsius"),
 			count("margin %.0f°C", "temperature_margin_celsius"), count("slowdown at %.0f°C", "temperature_limit_celsius", "slowdown"))},
-		{"Fans", nonZero(r, "fan_speed_ratio", func(_ string, v float64) string { return fmt.Sprintf("%.0f%%", 100*v) })},
-		{"Power", list(power(r), count("state P%.0f", "performance_state"))},
+		{"Fans", display.NonZero(r, "fan_speed_ratio", func(_ string, v float64) string { return fmt.Sprintf("%.0f%%", 100*v) })},
+		{"Power", list(display.Power(r), count("state P%.0f", "performance_state"))},
 		{"Clocks", list(clock("SM", "sm"), clock("memory", "memory"))},
-		{"Throttled", set(r, "throttled")},
-		{"PCIe", list(link("pcie_"), labelled("at best", link("pcie_max_")), count("%.0f replays", "pcie_replays"))},
-		{"NVLinks", nonZero(r, "nvlink_links", func(state string, n float64) string { return fmt.Sprintf("%.0f %s", n, state) })},
-		{"Fabric", list(set(r, "fabric_state"), set(r, "fabric_health"))},
-		{"ECC errors", list(either(r.Get("ecc_enabled"), "", "ECC is off"), errors("ecc_errors"))},
-		{"SRAM", either(r.Get("ecc_sram_threshold_exceeded"), "past NVIDIA's threshold of errors", "")},
-		{"Remapped rows", list(repairs("remapped_rows"), either(r.Get("row_remap_pending"), "remap pending", ""), either(r.Get("row_remap_failed"), "remap failed", ""))},
-		{"Retired pages", list(repairs("retired_pages"), either(r.Get("page_retirement_pending"), "retirement pending", ""))},
-		{"Xids", nonZero(r, "xid_errors", func(code string, n float64) string { return fmt.Sprintf("%.0f of Xid %s", n, code) })},
-		{"Recovery", set(r, "recovery_action")},
-		{"Modes", list(labelled("persistence", either(r.Get("persistence_mode"), "on", "off")), labelled("compute", set(r, "compute_mode")),
-			labelled("MIG", either(r.Get("mig_enabled"), "on", "off")), either(r.Get("display_active"), "display active", ""))},
+		{"Throttled", display.Set(r, "throttled")},
+		{"PCIe", list(link("pcie_"), display.Labelled("at best", link("pcie_max_")), count("%.0f replays", "pcie_replays"))},
+		{"NVLinks", display.NonZero(r, "nvlink_links", func(state string, n float64) string { return fmt.Sprintf("%.0f %s", n, state) })},
+		{"Fabric", list(display.Set(r, "fabric_state"), display.Set(r, "fabric_health"))},
+		{"ECC errors", list(display.Either(r.Get("ecc_enabled"), "", "ECC is off"), errors("ecc_errors"))},
+		{"SRAM", display.Either(r.Get("ecc_sram_threshold_exceeded"), "past NVIDIA's threshold of errors", "")},
+		{"Remapped rows", list(repairs("remapped_rows"), display.Either(r.Get("row_remap_pending"), "remap pending", ""), display.Either(r.Get("row_remap_failed"), "remap failed", ""))},
+		{"Retired pages", list(repairs("retired_pages"), display.Either(r.Get("page_retirement_pending"), "retirement pending", ""))},
+		{"Xids", display.NonZero(r, "xid_errors", func(code string, n float64) string { return fmt.Sprintf("%.0f of Xid %s", n, code) })},
+		{"Recovery", display.Set(r, "recovery_action")},
+		{"Modes", list(display.Labelled("persistence", display.Either(r.Get("persistence_mode"), "on", "off")), display.Labelled("compute", display.Set(r, "compute_mode")),
+			display.Labelled("MIG", display.Either(r.Get("mig_enabled"), "on", "off")), display.Either(r.Get("display_active"), "display active", ""))},
 	}
 }
 
 func printSlices(p *printer, instances []api.MIGInstance) {
 	var rows [][]cell
 	for _, m := range instances {
-		rows = append(rows, cells(strconv.Itoa(m.GPUInstance), orDash(m.Profile), orDash(memory(m.Readings, "mig_memory_")),
-			orDash(percent(m.Readings.Get("mig_sm_active_ratio")))))
+		rows = append(rows, cells(strconv.Itoa(m.GPUInstance), display.OrDash(m.Profile), display.OrDash(display.Memory(m.Readings, "mig_memory_")),
+			display.OrDash(display.Percent(m.Readings.Get("mig_sm_active_ratio")))))
 	}
-	if len(rows) > 0 {
-		p.blank()
-		p.table([]string{"SLICE", "PROFILE", "MEMORY", "SM"}, rows, 1)
-	}
+	p.section([]string{"SLICE", "PROFILE", "MEMORY", "SM"}, rows, 1)
 }
 
 func printProcesses(p *printer, processes []api.Process) {
 	var rows [][]cell
 	for _, process := range processes {
-		rows = append(rows, cells(strconv.Itoa(process.PID), orDash(process.GPUInstance.String()),
-			orDash(show("%.0f MiB", 1.0/(1<<20), process.MemoryUsedBytes)), orDash(process.Name)))
+		rows = append(rows, cells(strconv.Itoa(process.PID), display.OrDash(process.GPUInstance.String()),
+			display.OrDash(display.MiB(process.MemoryUsedBytes)), display.OrDash(process.Name)))
 	}
-	if len(rows) > 0 {
-		p.blank()
-		p.table([]string{"PID", "SLICE", "MEMORY", "NAME"}, rows, 3)
-	}
+	p.section([]string{"PID", "SLICE", "MEMORY", "NAME"}, rows, 3)
 }

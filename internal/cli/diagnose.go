@@ -15,7 +15,8 @@ import (
 )
 
 func declareDiagnose(d declarer) {
-	cmd := d.Command("diagnose", "Give verdicts from saved reports and logs, or with no file from this machine. Needs no gputld. Exits as check does.")
+	cmd := d.command(look, "diagnose", "Give verdicts from saved reports and logs, or with no file from this machine. Needs no gputld. Exits as check does.",
+		"diagnose", "diagnose nvidia-smi.txt dmesg.txt", "diagnose nvidia-bug-report.log.gz")
 	files := cmd.Arg("file", "Output of nvidia-smi -q, dmesg, the journal or syslog, a bug report, or a ticket. - is standard input.").Strings()
 	command := cmd.Flag("smi.command", "Path of nvidia-smi, for this machine.").Default("nvidia-smi").String()
 	kernelLog := ""

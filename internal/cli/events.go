@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -9,11 +8,13 @@ import (
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/display"
 )
 
 func declareEvents(d declarer) {
-	cmd := d.Command("events", "Show the latest Xids and SXids, newest first.")
-	id := cmd.Arg("id", "Only those of this GPU.").String()
+	cmd := d.command(look, "events", "Show the latest Xids and SXids, newest first.",
+		"events", "events 3 --limit 100")
+	id := d.gpuArg(cmd, "Only those of this GPU.").String()
 	limit := cmd.Flag("limit", "How many to show, up to 1000.").Short('n').Default("20").Int()
 	d.asks(cmd, func(e *env, c *api.Client) error {
 		var page api.EventPage
@@ -44,20 +45,12 @@ func printEvents(p *printer, events []health.Event, list api.GPUList) {
 	}
 	var rows [][]cell
 	var meanings []string
-	for len(events) > 0 {
-		e, n := events[0], 1
-		for n < len(events) && events[n].Meaning == e.Meaning && events[n].PCIBusID == e.PCIBusID && events[n].PID == e.PID {
-			n++
-		}
-		events = events[n:]
-		at, process := "", e.Process
+	for _, e := range display.Runs(events) {
+		at := ""
 		if !e.Time.IsZero() {
-			at = when(e.Time)
+			at = display.When(e.Time)
 		}
-		if e.PID.Present() {
-			process = fmt.Sprintf("%s[%s]", e.Process, e.PID)
-		}
-		row := cells(orDash(at), deviceOf(e, list), fmt.Sprint(e.Kind, " ", e.Code), strconv.Itoa(n), string(e.Action), orDash(process))
+		row := cells(display.OrDash(at), display.DeviceOf(e.Event, list), fmt.Sprint(e.Kind, " ", e.Code), strconv.Itoa(e.Count), string(e.Action), display.OrDash(e.Hit()))
 		if e.State != health.Healthy {
 			row[2].style = stateStyles[e.State]
 		}
@@ -70,14 +63,4 @@ func printEvents(p *printer, events []health.Event, list api.GPUList) {
 	for _, meaning := range meanings {
 		p.line(plain, "%s", meaning)
 	}
-}
-
-func deviceOf(e health.Event, list api.GPUList) string {
-	for i := range list.GPUs {
-		// In a daemon's history, an address may have been another GPU's.
-		if g := &list.GPUs[i]; g.UUID == e.UUID || g.PCIBusID == e.PCIBusID && (e.UUID == "" || list.Driver.Saved) {
-			return name(g)
-		}
-	}
-	return cmp.Or(e.PCIBusID, e.UUID)
 }

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/display"
 )
 
 func declareHealth(d declarer) {
-	d.asks(d.Command("health", "Show each GPU's verdict, and what to do about it."), func(e *env, c *api.Client) error {
+	d.asks(d.command(look, "health", "Show each GPU's verdict, and what to do about it.",
+		"health", "health -o json", "--server https://node7:9090 --tls.ca-file ca.pem health"), func(e *env, c *api.Client) error {
 		list, err := c.GPUs(e.ctx)
 		if err != nil {
 			return err
@@ -25,17 +28,14 @@ func declareHealth(d declarer) {
 }
 
 func printVerdicts(p *printer, list api.GPUList) {
-	p.line(stateStyles[list.Node.State], "%s", summary(list))
+	p.line(stateStyles[list.Node.State], "%s", display.Summary(list))
 	var rows [][]cell
-	for _, g := range worstFirst(list) {
-		row := cells(name(g), orDash(shortModel(g.Model)), "", string(g.Health.Action), orDash(reasons(g.Health.Findings)))
+	for _, g := range display.WorstFirst(list) {
+		row := cells(display.Name(g), display.OrDash(display.ShortModel(g.Model)), "", string(g.Health.Action), display.OrDash(reasons(g.Health.Findings)))
 		row[2] = stateCell(g.Health.State)
 		rows = append(rows, row)
 	}
-	if len(rows) > 0 {
-		p.blank()
-		p.table([]string{"GPU", "MODEL", "STATE", "ACTION", "REASON"}, rows, 4, 1)
-	}
+	p.section([]string{"GPU", "MODEL", "STATE", "ACTION", "REASON"}, rows, 4, 1)
 }
 
 func reasons(findings []health.Finding) string {
@@ -47,7 +47,8 @@ func reasons(findings []health.Finding) string {
 }
 
 func declareCheck(d declarer) {
-	d.does(d.Command("check", "For scripts: print one line, and exit 0 if healthy or degraded, 1 if unhealthy, 2 if that cannot be told."), func(e *env) error {
+	d.does(d.command(look, "check", "For scripts: print one line, and exit 0 if healthy or degraded, 1 if unhealthy, 2 if that cannot be told.",
+		"check || echo not fit for work"), func(e *env) error {
 		c, err := e.client()
 		if err != nil {
 			return exit{2, err}
@@ -69,9 +70,9 @@ func oneLine(list api.GPUList) string {
 			parts = append(parts, of+" "+reasons(findings)+" ("+string(findings[0].Action)+")")
 		}
 	}
-	for _, g := range worstFirst(list) {
+	for _, g := range display.WorstFirst(list) {
 		if list.Driver.Error == nil || g.Health.State != health.Unknown {
-			add("GPU "+name(g), g.Health.Findings)
+			add("GPU "+display.Name(g), g.Health.Findings)
 		}
 	}
 	add("node", list.Node.Findings)
@@ -84,11 +85,12 @@ func oneLine(list api.GPUList) string {
 	if list.Driver.Source == "sim" {
 		parts = append(parts, "simulated")
 	}
-	return join(": ", string(list.Node.State), strings.Join(parts, "; "))
+	return display.Join(": ", string(list.Node.State), strings.Join(parts, "; "))
 }
 
 func declareChecks(d declarer) {
-	d.asks(d.Command("health-checks", "List the checks, with their thresholds and the reason for each."), func(e *env, c *api.Client) error {
+	d.asks(d.command(look, "health-checks", "List the checks, with their thresholds and the reason for each.",
+		"health-checks"), func(e *env, c *api.Client) error {
 		var list api.CheckList
 		if err := c.Get(e.ctx, "healthchecks", &list); err != nil {
 			return err
@@ -98,10 +100,17 @@ func declareChecks(d declarer) {
 				if i > 0 {
 					p.blank()
 				}
-				p.line(bold, "%s", check.Name)
+				switch {
+				case !check.Enabled:
+					p.line(bold, "%s (turned off by policy)", check.Name)
+				case check.Shadow:
+					p.line(bold, "%s (in the shadow, so it changes no verdict)", check.Name)
+				default:
+					p.line(bold, "%s", check.Name)
+				}
 				p.wrap("  ", cell{text: check.Description})
 				for _, setting := range slices.Sorted(maps.Keys(check.Settings)) {
-					p.wrap("  ", cell{text: setting + " = " + plainNumber(check.Settings[setting])})
+					p.wrap("  ", cell{text: setting + " = " + strconv.FormatFloat(check.Settings[setting], 'f', -1, 64)})
 					p.wrap("      ", cell{check.Reasons[setting], dim})
 				}
 			}

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/display"
 )
 
 func declarePause(d declarer) {
-	cmd := d.Command("pause", "Have gputld let go of the driver, so that a GPU can be reset. With a command after --, run it and then resume.")
+	cmd := d.command(mend, "pause", "Have gputld let go of the driver, so that a GPU can be reset. With a command after --, run it and then resume.",
+		"pause -- nvidia-smi --gpu-reset -i 3", "pause --for 30m")
 	length := cmd.Flag("for", "When the pause ends by itself. While a command runs, it is extended.").Default("10m").Duration()
 	command := cmd.Arg("command", "Such as: -- nvidia-smi --gpu-reset -i 0").Strings()
 	d.asks(cmd, func(e *env, c *api.Client) error {
@@ -34,10 +36,11 @@ func declarePause(d declarer) {
 		if err := pause(); err != nil {
 			return err
 		}
-		return e.report(state, func(p *printer) { p.line(plain, "Paused until %s, or until gputl resume.", when(state.Until)) })
+		return e.report(state, func(p *printer) { p.line(plain, "Paused until %s, or until gputl resume.", display.When(state.Until)) })
 	})
 
-	d.asks(d.Command("resume", "End a pause."), func(e *env, c *api.Client) error {
+	d.asks(d.command(mend, "resume", "End a pause.",
+		"resume"), func(e *env, c *api.Client) error {
 		var state api.Pause
 		if err := c.Post(e.ctx, "resume", nil, &state); err != nil {
 			return err

@@ -22,8 +22,10 @@ type printer struct {
 }
 
 func newPrinter(f *os.File) *printer {
-	return &printer{w: f, colour: term.IsTerminal(int(f.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return &printer{w: f, colour: isScreen(f) && os.Getenv("NO_COLOR") == ""}
 }
+
+func isScreen(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
 
 // unsafe reports whether a terminal would act on a character, or let it reorder the text.
 func unsafe(r rune) bool {
@@ -110,6 +112,14 @@ func (p *printer) wrap(label string, c cell) {
 		line = strings.TrimPrefix(line+" "+word, " ")
 	}
 	p.write(label + p.paint(c.style, line) + "\n")
+}
+
+// section prints a table after a blank line, or nothing if it has no rows.
+func (p *printer) section(heading []string, rows [][]cell, elastic ...int) {
+	if len(rows) > 0 {
+		p.blank()
+		p.table(heading, rows, elastic...)
+	}
 }
 
 // table prints aligned rows under a heading. If they are too wide, the elastic columns are cut, in their order.

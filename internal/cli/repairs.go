@@ -1,26 +1,28 @@
 package cli
 
 import (
-	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/display"
 )
 
 func declareRepairs(d declarer) {
-	cmd := d.Command("clear", "After a repair: end a GPU's findings, and show what still stands.")
-	cleared := cmd.Arg("id", `Index, UUID or PCI address of a GPU, or "node" for findings that have none.`).Required().String()
+	cmd := d.command(mend, "clear", "After a repair: end a GPU's findings, and show what still stands.",
+		"clear 3", "clear node")
+	cleared := d.gpuArg(cmd, `Index, UUID or PCI address of a GPU, or "node" for findings that have none.`).Required().String()
 	d.asks(cmd, func(e *env, c *api.Client) error {
 		return e.change(c, "clear", *cleared, nil, "Cleared. Nothing still stands.", "Cleared, but this still stands:")
 	})
 
-	cmd = d.Command("forget", "Stop missing a GPU that was removed on purpose.")
-	forgotten := cmd.Arg("id", "UUID or PCI address of the GPU.").Required().String()
+	cmd = d.command(mend, "forget", "Stop missing a GPU that was removed on purpose.",
+		"forget 0000:9b:00.0")
+	forgotten := d.gpuArg(cmd, "UUID or PCI address of the GPU.").Required().String()
 	d.asks(cmd, func(e *env, c *api.Client) error {
 		var list api.GPUList
 		if err := c.Post(e.ctx, "forget/"+api.Segment(*forgotten), nil, &list); err != nil {
 			return err
 		}
-		return e.report(list, func(p *printer) { p.line(plain, "Forgotten. %s", summary(list)) })
+		return e.report(list, func(p *printer) { p.line(plain, "Forgotten. %s", display.Summary(list)) })
 	})
 }
 
@@ -36,15 +38,13 @@ func (e *env) change(c *api.Client, route, id string, body any, withNone, withSo
 			about.Node = list.Node
 		}
 		count := len(about.Node.Findings)
-		for _, g := range list.GPUs {
-			if (&gpu.Device{Index: g.Index, UUID: g.UUID, PCIBusID: g.PCIBusID}).Is(id) {
-				about.GPUs, count = append(about.GPUs, g), count+len(g.Health.Findings)
-			}
+		if g := list.Find(id); g != nil {
+			about.GPUs, count = []api.GPU{*g}, count+len(g.Health.Findings)
 		}
 		if count == 0 {
 			p.line(plain, "%s", withNone)
 			if list.Node.State != health.Healthy {
-				p.line(plain, "%s", summary(list))
+				p.line(plain, "%s", display.Summary(list))
 			}
 			return
 		}

@@ -2,17 +2,19 @@ package cli
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/internal/api"
 )
 
 func declareSim(d declarer) {
-	parent := d.Command("sim", "Break and mend the GPUs of gputld --source=sim.")
+	parent := d.command(other, "sim", "Break and mend the GPUs of gputld --source=sim.",
+		"sim fault 3 xid:79", "sim heal 3")
 
-	cmd := parent.Command("fault", "Break a simulated GPU. With no arguments, list the kinds of fault.")
-	broken := cmd.Arg("id", "Index, UUID or PCI address of the GPU.").String()
-	kind := cmd.Arg("kind", "Such as lost, hang, xid:79 or overheat.").String()
+	cmd := subcommand(parent, "fault", "Break a simulated GPU. With no arguments, list the kinds of fault.", "sim fault", "sim fault 3 overheat")
+	broken := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").String()
+	kind := cmd.Arg("kind", "Such as lost, hang, xid:79 or overheat.").HintAction(faultNames).String()
 	d.does(cmd, func(e *env) error {
 		if *broken == "" {
 			return listFaults(e)
@@ -28,8 +30,8 @@ func declareSim(d declarer) {
 			"Raised. There is no finding yet: some faults are harmless, and some must last for minutes.", "Raised.")
 	})
 
-	cmd = parent.Command("heal", "End a simulated GPU's faults, and reset it.")
-	healed := cmd.Arg("id", "Index, UUID or PCI address of the GPU.").Required().String()
+	cmd = subcommand(parent, "heal", "End a simulated GPU's faults, and reset it.", "sim heal 3")
+	healed := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").Required().String()
 	d.asks(cmd, func(e *env, c *api.Client) error {
 		return e.change(c, "sim/heal", *healed, nil, "Healed.", "Healed, but this stands until it is disproved, or until gputl clear:")
 	})
@@ -42,4 +44,11 @@ func listFaults(e *env) error {
 		kinds[k.Name], rows = k.Description, append(rows, cells(k.Name, k.Description))
 	}
 	return e.report(kinds, func(p *printer) { p.table([]string{"KIND", "WHAT HAPPENS"}, rows, 1) })
+}
+
+func faultNames() (names []string) {
+	for _, k := range sim.Faults() {
+		names = append(names, strings.TrimSuffix(k.Name, "N"))
+	}
+	return names
 }

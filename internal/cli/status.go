@@ -1,67 +1,92 @@
 package cli
 
-import "github.com/gputl/gputl/internal/api"
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/display"
+)
 
 func declareStatus(d declarer) {
-	cmd := d.Command("status", "Show what each GPU is doing and how it is, or all about one.")
-	id := cmd.Arg("id", "Index, UUID or PCI address of a GPU.").String()
+	cmd := d.command(look, "status", "Show what each GPU is doing and how it is, or all about one.",
+		"status", "status 3", "status --watch", "status -o json | jq '.gpus[].readings.power_watts'")
+	id := d.gpuArg(cmd, "Index, UUID or PCI address of a GPU.").String()
+	watching := cmd.Flag("watch", "Show it anew until Ctrl-C. With -o json, print one line each time.").Short('w').Bool()
+	interval := cmd.Flag("interval", "How often --watch does so.").Default("2s").Duration()
 	d.asks(cmd, func(e *env, c *api.Client) error {
-		list, err := c.GPUs(e.ctx)
-		if err != nil {
-			return err
+		once := func(e *env) error { return showStatus(e, c, *id) }
+		switch {
+		case !*watching:
+			return once(e)
+		case *interval < 100*time.Millisecond:
+			return exit{2, errors.New("--interval must be 100ms or more")}
 		}
-		if *id == "" {
-			return e.report(list, func(p *printer) { printOverview(p, list) })
-		}
-		var g api.GPU
-		if err := c.Get(e.ctx, "gpus/"+api.Segment(*id), &g); err != nil {
-			return err
-		}
-		return e.report(g, func(p *printer) {
-			printWarnings(p, list)
-			printDetail(p, &g, &list.Driver)
-		})
+		return watch(e, *interval, once)
 	})
 }
 
-// printWarnings warns if what follows is not from live hardware, or may be incomplete.
+func showStatus(e *env, c *api.Client, id string) error {
+	list, err := c.GPUs(e.ctx)
+	if err != nil {
+		return err
+	}
+	if id == "" {
+		return e.report(list, func(p *printer) { printOverview(p, list) })
+	}
+	g, err := list.Need(id)
+	if err != nil {
+		return err
+	}
+	return e.report(g, func(p *printer) {
+		printWarnings(p, list)
+		printDetail(p, g, &list.Driver)
+	})
+}
+
 func printWarnings(p *printer, list api.GPUList) {
-	if list.StoreError != "" {
-		p.line(yellow, "Findings are not being stored, so those from before a restart may be missing: %s", list.StoreError)
-	}
-	d := list.Driver
-	switch {
-	case d.Source == "sim":
-		p.line(yellow, "These GPUs are simulated.")
-	case d.Saved:
-		p.line(yellow, "These readings are from a saved report.")
-	}
-	if d.Paused {
-		p.line(yellow, "gputld is paused, so verdicts are those from before. gputl resume ends that.")
+	for _, warning := range display.Warnings(list) {
+		p.line(yellow, "%s", warning)
 	}
 }
 
 func printOverview(p *printer, list api.GPUList) {
 	printWarnings(p, list)
-	p.line(stateStyles[list.Node.State], "%s", summary(list))
-	if versions := join(", ", labelled("Driver", list.Driver.Version), labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
+	p.line(stateStyles[list.Node.State], "%s", display.Summary(list))
+	if versions := display.Join(", ", display.Labelled("Driver", list.Driver.Version), display.Labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
 		p.line(plain, "%s", versions)
 	}
 	var rows [][]cell
-	for _, g := range worstFirst(list) {
+	for _, g := range display.WorstFirst(list) {
 		r := g.Readings
-		use := percent(r.Get("utilization_ratio"))
-		if r.Get("mig_enabled").Or(0) != 0 {
-			use = "MIG"
-		}
-		row := cells(name(g), orDash(shortModel(g.Model)), "", orDash(use), orDash(memory(r, "memory_")),
-			orDash(show("%.0f°C", 1, r.Get("temperature_celsius"))), orDash(power(r)), orDash(show("%.0f", 1, r.Get("processes"))))
+		row := cells(display.Name(g), display.OrDash(display.ShortModel(g.Model)), "", display.OrDash(display.Use(r)), display.OrDash(display.Memory(r, "memory_")),
+			display.OrDash(display.Show("%.0f°C", 1, r.Get("temperature_celsius"))), display.OrDash(display.Power(r)), display.OrDash(display.Show("%.0f", 1, r.Get("processes"))))
 		row[2] = stateCell(g.Health.State)
 		rows = append(rows, row)
 	}
-	if len(rows) > 0 {
-		p.blank()
-		p.table([]string{"GPU", "MODEL", "HEALTH", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, rows, 1)
-	}
+	p.section([]string{"GPU", "MODEL", "HEALTH", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, rows, 1)
 	advisor{p, &list.Driver}.printAll(list)
+	printRegistrations(p, list)
+	printWorkloads(p, list.GPUs...)
+}
+
+func printRegistrations(p *printer, list api.GPUList) {
+	var rows [][]cell
+	for i := range list.GPUs {
+		if r := list.GPUs[i].Registration; r != nil {
+			rows = append(rows, cells(display.Name(&list.GPUs[i]), display.OrDash(r.Name), display.OrDash(r.Pool), display.OrDash(strings.Join(r.Tags, ","))))
+		}
+	}
+	p.section([]string{"GPU", "NAME", "POOL", "TAGS"}, rows, 3, 2, 1, 0)
+}
+
+func printWorkloads(p *printer, gpus ...api.GPU) {
+	var rows [][]cell
+	for i := range gpus {
+		for _, w := range gpus[i].Workloads {
+			rows = append(rows, cells(display.Place(&gpus[i], w), display.OrDash(display.Share(w)), display.OrDash(display.MiB(w.MemoryBytes)), display.Holder(w.Holder)))
+		}
+	}
+	p.section([]string{"GPU", "USE", "MEMORY", "HELD BY"}, rows, 3)
 }

@@ -1,21 +1,18 @@
 package server
 
 import (
-	"cmp"
 	"crypto/subtle"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"time"
 
+	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
 )
 
 const (
-	maxBodyBytes = 16 << 10
 	// A pause that was forgotten must not leave a node unwatched for long.
 	defaultPause, maxPause = 10 * time.Minute, 24 * time.Hour
 )
@@ -40,29 +37,8 @@ func (s *Server) guard(access Access, change answer) answer {
 	}
 }
 
-// readBody reads JSON. An empty body leaves into as it is.
-func readBody(r *http.Request, into any) *refusal {
-	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil && decoder.More() {
-		err = errors.New("more follows the first value")
-	}
-	var tooLarge *http.MaxBytesError
-	var wrongType *json.UnmarshalTypeError
-	switch {
-	case errors.As(err, &wrongType):
-		return refuse(http.StatusBadRequest, "bad JSON: %s cannot be that %s", cmp.Or(wrongType.Field, "the body"), wrongType.Value)
-	case errors.As(err, &tooLarge):
-		return refuse(http.StatusRequestEntityTooLarge, "the body is over %d bytes", maxBodyBytes)
-	case err != nil && !errors.Is(err, io.EOF):
-		return refuse(http.StatusBadRequest, "bad JSON: %v", err)
-	}
-	return nil
-}
-
 // afterChange answers with the GPUs as a change has left them.
-func afterChange(report *health.Report, err error) (any, *refusal) {
+func (s *Server) afterChange(report *health.Report, err error) (any, *refusal) {
 	switch {
 	case errors.Is(err, health.ErrUnknownGPU):
 		return nil, refuse(http.StatusNotFound, "%v", err)
@@ -71,15 +47,28 @@ func afterChange(report *health.Report, err error) (any, *refusal) {
 	case err != nil:
 		return nil, refuse(http.StatusInsufficientStorage, "%v", err)
 	}
-	return api.ListOf(report, true), nil
+	return s.listOf(report, true), nil
 }
 
 func (s *Server) clear(r *http.Request) (any, *refusal) {
-	return afterChange(s.Monitor.Clear(r.PathValue("id")))
+	return s.afterChange(s.Monitor.Clear(r.PathValue("id")))
 }
 
 func (s *Server) forget(r *http.Request) (any, *refusal) {
-	return afterChange(s.Monitor.Forget(r.PathValue("id")))
+	id := r.PathValue("id")
+	// For as long as it is registered it would be missed again.
+	for _, g := range s.Monitor.Refresh().Snapshot.GPUs {
+		if g.Status != gpu.StatusMissing || g.Registration == nil || !g.Is(id) {
+			continue
+		}
+		if _, err := s.Registry.Unregister(g.UUID); err != nil {
+			return nil, registryRefusal(err)
+		}
+		if id = g.UUID; s.rejudge().Snapshot.Find(id) == nil {
+			return s.afterChange(s.Monitor.Report(), nil)
+		}
+	}
+	return s.afterChange(s.Monitor.Forget(id))
 }
 
 func (s *Server) pause(r *http.Request) (any, *refusal) {
@@ -127,8 +116,12 @@ func (s *Server) simulate(change func() error) (any, *refusal) {
 	case err != nil:
 		return nil, refuse(http.StatusBadRequest, "%v", err)
 	}
-	// A read that was under way may have missed the change.
+	s.Sampler.Recent(0) // A read that was under way may have missed the change.
+	return s.afterChange(s.rejudge(), nil)
+}
+
+// rejudge returns a judgement that is newer than the call.
+func (s *Server) rejudge() *health.Report {
 	s.Sampler.Recent(0)
-	s.Sampler.Recent(0)
-	return afterChange(s.Monitor.Refresh(), nil)
+	return s.Monitor.Refresh()
 }

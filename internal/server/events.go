@@ -29,7 +29,10 @@ func (v view) events(r *http.Request) (any, *refusal) {
 		}
 		wanted = func(e health.Event) bool { return e.UUID == g.UUID || e.UUID == "" && e.PCIBusID == g.PCIBusID }
 	}
+	return v.eventPage(limit, before, wanted), nil
+}
 
+func (v view) eventPage(limit, before uint64, wanted func(health.Event) bool) api.EventPage {
 	page := api.EventPage{Events: []health.Event{}}
 	for _, e := range slices.Backward(v.Monitor.Events()) {
 		if e.ID >= before || !wanted(e) {
@@ -44,7 +47,7 @@ func (v view) events(r *http.Request) (any, *refusal) {
 		}
 		page.Events = append(page.Events, e)
 	}
-	return page, nil
+	return page
 }
 
 func number(r *http.Request, name string, fallback, most uint64) (uint64, *refusal) {

@@ -1,10 +1,15 @@
 package server
 
 import (
+	"math"
 	"net/http"
+	"slices"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/page"
+	"github.com/gputl/gputl/policy"
 )
 
 // A view is the read-only routes, as one listener shows them.
@@ -21,12 +26,27 @@ func (v view) health(*http.Request) (any, *refusal) {
 
 func (v view) checks(*http.Request) (any, *refusal) { return api.ChecksOf(v.Monitor.Checks()), nil }
 
-func (v view) list(*http.Request) (any, *refusal) {
-	list := api.ListOf(v.Monitor.Refresh(), v.showProcesses)
-	if err := v.Monitor.StoreError(); err != nil {
-		list.StoreError = err.Error()
+// listOf returns all that is known of the GPUs of a report.
+func (s *Server) listOf(report *health.Report, showProcesses bool) api.GPUList {
+	list := api.ListOf(report, showProcesses)
+	list.Hostname, list.StoreError, list.RegistryError = s.Hostname, textOf(s.Monitor.StoreError()), textOf(s.Registry.StoreError())
+	if s.Policy != nil {
+		list.AddDecision(s.Policy.Decide(report))
+		list.Policy.Error = textOf(s.Policy.LoadError())
+		list.Policy.Failures = slices.DeleteFunc(s.Policy.Failures(), func(f policy.Failure) bool { return f.Error == "" })
 	}
-	return list, nil
+	return list
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func (v view) list(*http.Request) (any, *refusal) {
+	return v.listOf(v.Monitor.Refresh(), v.showProcesses), nil
 }
 
 func (v view) one(r *http.Request) (any, *refusal) {
@@ -35,15 +55,26 @@ func (v view) one(r *http.Request) (any, *refusal) {
 	if refused != nil {
 		return nil, refused
 	}
-	return api.GPUOf(report, found, v.showProcesses), nil
+	list := v.listOf(report, v.showProcesses)
+	return list.Find(found.UUID), nil
+}
+
+func (v view) page(w http.ResponseWriter, _ *http.Request) {
+	const eventsShown = 15
+	list := v.listOf(v.Monitor.Refresh(), v.showProcesses)
+	events := v.eventPage(eventsShown, math.MaxUint64, func(health.Event) bool { return true })
+	if err := page.Serve(w, list, events.Events, v.Trends); err != nil {
+		v.Log.Error("cannot render the status page", "err", err)
+	}
 }
 
 func find(snapshot *gpu.Snapshot, id string) (*gpu.GPU, *refusal) {
 	if g := snapshot.Find(id); g != nil {
 		return g, nil
 	}
+	driverError := ""
 	if snapshot.DriverError != nil {
-		return nil, refuse(http.StatusNotFound, "no GPU %.80q is known, and the driver cannot be used: %v", id, snapshot.DriverError)
+		driverError = snapshot.DriverError.Message
 	}
-	return nil, refuse(http.StatusNotFound, "no GPU %.80q; an id is an index, a UUID or a PCI address", id)
+	return nil, refuse(http.StatusNotFound, "%v", api.UnknownGPU(id, driverError))
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -14,11 +15,11 @@ import (
 
 // metrics serves all groups that are on, or those of them that collect[] names.
 func (s *Server) metrics() http.Handler {
-	all := s.exporter(s.Groups)
+	all := sync.OnceValue(func() http.Handler { return s.exporter(s.Groups) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		wanted := r.URL.Query()["collect[]"]
 		if len(wanted) == 0 {
-			all.ServeHTTP(w, r)
+			all().ServeHTTP(w, r)
 			return
 		}
 		for _, name := range wanted {

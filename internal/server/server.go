@@ -2,6 +2,7 @@
 package server
 
 import (
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -14,12 +15,25 @@ import (
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/optimize"
+	"github.com/gputl/gputl/internal/page"
+	"github.com/gputl/gputl/policy"
+	"github.com/gputl/gputl/registry"
 )
 
-// Server holds what the routes show.
+// Server holds what the routes show. [New] makes one.
 type Server struct {
-	Sampler *gpu.Sampler
-	Monitor *health.Monitor
+	Sampler  *gpu.Sampler
+	Monitor  *health.Monitor
+	Registry *registry.Registry
+	// Policy is nil if there is no policy folder.
+	Policy    *policy.Engine
+	Optimizer *optimize.Optimizer
+	// AllowApply lets requests change the GPUs' settings.
+	AllowApply bool
+	// Trends is what the page's charts show.
+	Trends   *page.Trends
+	Hostname string
 	// Sim is nil unless the GPUs are simulated.
 	Sim *sim.Source
 	Log *slog.Logger
@@ -31,6 +45,8 @@ type Server struct {
 	Collectors []prometheus.Collector
 	// PublicProcesses shows PIDs and process names on the metrics port too.
 	PublicProcesses bool
+
+	stop func()
 }
 
 // Access is how far a listener's clients are trusted.
@@ -51,28 +67,47 @@ type route struct {
 	handler      http.Handler
 }
 
-// Handler returns the routes for one listener.
-func (s *Server) Handler(access Access) http.Handler {
+//go:embed openapi.yaml
+var openAPI []byte
+
+func (s *Server) routes(access Access) []route {
 	v := view{s, access != Public || s.PublicProcesses}
-	routes := []route{
+	return []route{
 		{http.MethodGet, "/metrics", s.metrics()},
 		{http.MethodGet, "/health", answer(v.health)},
 		{http.MethodGet, "/api/v1/gpus", answer(v.list)},
 		{http.MethodGet, "/api/v1/gpus/{id}", answer(v.one)},
 		{http.MethodGet, "/api/v1/healthchecks", answer(v.checks)},
 		{http.MethodGet, "/api/v1/events", answer(v.events)},
+		{http.MethodGet, "/api/v1/optimize", answer(v.plan)},
+		{http.MethodGet, "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
+		{http.MethodPost, "/api/v1/register", s.guard(access, s.register)},
+		{http.MethodDelete, "/api/v1/unregister/{id}", s.guard(access, s.unregister)},
+		{http.MethodPost, "/api/v1/optimize/apply", s.guard(access, s.apply)},
+		{http.MethodPost, "/api/v1/optimize/revert", s.guard(access, s.revert)},
 		{http.MethodPost, "/api/v1/clear/{id}", s.guard(access, s.clear)},
 		{http.MethodPost, "/api/v1/forget/{id}", s.guard(access, s.forget)},
 		{http.MethodPost, "/api/v1/pause", s.guard(access, s.pause)},
 		{http.MethodPost, "/api/v1/resume", s.guard(access, s.resume)},
 		{http.MethodPost, "/api/v1/sim/fault/{id}", s.guard(access, s.simFault)},
 		{http.MethodPost, "/api/v1/sim/heal/{id}", s.guard(access, s.simHeal)},
-		{http.MethodGet, "/{$}", http.HandlerFunc(index)},
+		{http.MethodGet, "/{$}", http.HandlerFunc(v.page)},
 	}
+}
 
+// Routes lists the routes, each as its method and path.
+func Routes() (patterns []string) {
+	for _, r := range new(Server).routes(Socket) {
+		patterns = append(patterns, r.method+" "+strings.TrimSuffix(r.path, "{$}"))
+	}
+	return patterns
+}
+
+// Handler returns the routes for one listener.
+func (s *Server) Handler(access Access) http.Handler {
 	mux := http.NewServeMux()
 	allowed := map[string][]string{}
-	for _, r := range routes {
+	for _, r := range s.routes(access) {
 		mux.Handle(r.method+" "+r.path, r.handler)
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
@@ -90,10 +125,9 @@ func (s *Server) Handler(access Access) http.Handler {
 	return mux
 }
 
-func index(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_, _ = fmt.Fprint(w, `<!doctype html><title>gputld</title><h1>gputld</h1>`+
-		`<ul><li><a href="metrics">Metrics</a><li><a href="api/v1/gpus">GPUs</a><li><a href="health">Health</a></ul>`)
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // It fails only if the client has gone.
 }
 
 // A refusal is an answer that is not a success.

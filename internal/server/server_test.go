@@ -12,7 +12,6 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
-	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/server"
 	. "github.com/gputl/gputl/internal/testkit"
@@ -22,13 +21,13 @@ func newServer(t *testing.T) *server.Server {
 	frozen := time.Now()
 	source := Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+busy,A100+mig+busy,T4"))...), sim.WithClock(func() time.Time { return frozen })))
 	Check(source.Fault("2", "lost"))
-	sampler := gpu.NewSampler(source)
-	monitor := Must(health.NewMonitor(sampler))
+	s := Must(server.New(server.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1", PolicyDir: "../../examples/policies"}))
 	t.Cleanup(func() {
-		Check(monitor.Close())
-		Check(sampler.Close())
+		s.CloseStores()
+		Check(s.Sampler.Close())
 	})
-	return &server.Server{Sampler: sampler, Monitor: monitor, Sim: source, Log: slog.New(slog.DiscardHandler), Groups: []string{"power", "thermal", "clocks", "errors", "xid"}}
+	s.Groups = []string{"power", "thermal", "clocks", "errors", "xid"}
+	return s
 }
 
 func call(h http.Handler, method, path string) (int, string) {

@@ -40,8 +40,14 @@ func (d Dir) Socket() string { return filepath.Join(string(d), "gputld.sock") }
 // Token is the path of the API's token.
 func (d Dir) Token() string { return filepath.Join(string(d), "token") }
 
-// Health is the path of a source's findings. Simulated GPUs must never be missed on a real machine, so each has its own.
-func (d Dir) Health(source string) string { return filepath.Join(string(d), source, "health.json") }
+// Files are the paths of what is stored about one source's GPUs. An empty one stores nothing.
+type Files struct{ Health, Registry, Policy, Changes string }
+
+// Files returns a source's paths. Simulated GPUs must never be missed on a real machine, so each has its own.
+func (d Dir) Files(source string) Files {
+	path := func(name string) string { return filepath.Join(string(d), source, name+".json") }
+	return Files{path("health"), path("registry"), path("policy"), path("changes")}
+}
 
 // EnsureToken returns the token, and first makes one if there is none that only its owner can read.
 func (d Dir) EnsureToken() (string, error) {

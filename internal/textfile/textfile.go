@@ -3,7 +3,9 @@ package textfile
 
 import (
 	"bufio"
+	"bytes"
 	"io"
+	"os"
 	"regexp"
 	"strings"
 
@@ -28,6 +30,15 @@ func NewReader(r io.Reader) io.Reader {
 		return utf16(unicode.BigEndian)
 	}
 	return buffered
+}
+
+// Read returns all of a small file, as NewReader gives it.
+func Read(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, err = io.ReadAll(NewReader(bytes.NewReader(data)))
+	}
+	return string(data), err
 }
 
 var terminalCodes = regexp.MustCompile("\x1b(?:\\[[0-9;?]*[ -/]*[@-~]|\\][^\x07\x1b\n]*\x07)")

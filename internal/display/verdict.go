@@ -1,0 +1,151 @@
+package display
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+)
+
+// WorstFirst returns the GPUs by falling state, and else in their order.
+func WorstFirst(list api.GPUList) []*api.GPU {
+	gpus := make([]*api.GPU, len(list.GPUs))
+	for i := range gpus {
+		gpus[i] = &list.GPUs[i]
+	}
+	slices.SortStableFunc(gpus, func(a, b *api.GPU) int { return b.Health.State.Compare(a.Health.State) })
+	return gpus
+}
+
+// Summary is the node's state in one line.
+func Summary(list api.GPUList) string {
+	var parts []string
+	for _, state := range []health.State{health.Unhealthy, health.Unknown, health.Degraded, health.Healthy} {
+		n := 0
+		for i := range list.GPUs {
+			if list.GPUs[i].Health.State == state {
+				n++
+			}
+		}
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", state))
+		}
+	}
+	return Join(" ", "Node is "+string(list.Node.State)+".", Labelled("GPUs:", strings.Join(parts, ", ")))
+}
+
+// Own returns the verdict of the node's own findings, of which there must be one.
+func Own(node health.Verdict) health.Verdict {
+	return health.Verdict{State: node.Findings[0].State, Action: node.Findings[0].Action, Findings: node.Findings, Shadow: node.Shadow}
+}
+
+// OnlyLacksDriver reports whether all that is wrong with a GPU is what the node's finding says of the driver.
+func OnlyLacksDriver(list api.GPUList, g *api.GPU) bool {
+	return list.Driver.Error != nil && len(g.Health.Findings) == 1 && g.Health.State == health.Unknown
+}
+
+// Warnings says if a list is not from live hardware, or may be incomplete.
+func Warnings(list api.GPUList) (warnings []string) {
+	warn := func(holds bool, text string) {
+		if holds {
+			warnings = append(warnings, text)
+		}
+	}
+	d := list.Driver
+	warn(d.Source == "sim", "These GPUs are simulated.")
+	warn(d.Source != "sim" && d.Saved, "These readings are from a saved report.")
+	warn(d.Paused, "gputld is paused, so verdicts are those from before. gputl resume ends that.")
+	warn(list.StoreError != "", "Findings are not being stored, so those from before a restart may be missing: "+list.StoreError)
+	warn(list.RegistryError != "", "Registrations cannot be read or stored: "+list.RegistryError)
+	if p := list.Policy; p != nil {
+		warn(p.Error != "", "The policy folder cannot be loaded, so the last good policy, if any, is in force: "+p.Error)
+		for _, f := range p.Failures {
+			warn(time.Since(f.Time) < time.Minute, fmt.Sprintf("The rule %s fails: %s", f.Rule, f.Error))
+		}
+	}
+	return warnings
+}
+
+func isBuiltIn(check string) bool {
+	return slices.ContainsFunc(health.BuiltInChecks(), func(c health.CheckInfo) bool { return c.Name == check })
+}
+
+func resetCommand(g *api.GPU, live *api.Driver) string {
+	switch {
+	case g == nil || g.PCIBusID == "":
+		return ""
+	case live == nil || live.Saved:
+		return "nvidia-smi --gpu-reset -i " + g.PCIBusID
+	case live.Source == "sim": // A real GPU may have this address.
+		return "gputl sim heal " + Name(g)
+	}
+	return "gputl pause -- nvidia-smi --gpu-reset -i " + g.PCIBusID
+}
+
+// When writes a moment in the local time.
+func When(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// NextStep returns what to do about a verdict that has findings, and perhaps a command for it. The GPU is
+// nil for the node's own. live is the driver of the gputld that holds the findings, or nil if there is none.
+func NextStep(v health.Verdict, g *api.GPU, live *api.Driver) (step, command string) {
+	id, check := health.NodeID, v.Findings[0].Check
+	if g != nil {
+		id = Name(g)
+	}
+	withDaemon := func(step, then, command string) (string, string) {
+		if live == nil {
+			return step, ""
+		}
+		return step + " " + then, "gputl " + command + " " + id
+	}
+	switch {
+	case v.Action == health.RestartApp:
+		return "Restart the program.", ""
+	case v.Action == health.CheckDriver && check == "fabric":
+		return "Check that nvidia-fabricmanager runs and has the driver's version, and read its log.", ""
+	case v.Action == health.CheckDriver:
+		return "Check that the driver is installed and loaded: run nvidia-smi, and look for NVRM in the kernel log.", ""
+	case v.Action == health.ResetGPU:
+		return "Stop what runs on the GPU, and reset it. If that fails, reboot.", resetCommand(g, live)
+	case v.Action == health.RebootNode && g == nil:
+		return "Drain and reboot the node.", ""
+	case v.Action == health.RebootNode && g.Status == gpu.StatusMissing:
+		return withDaemon("Drain and reboot the node.", "If the GPU was removed on purpose:", "forget")
+	case v.Action == health.RebootNode:
+		return "Drain and reboot the node. If that does not help, cut its power and reseat the card.", ""
+	case v.Action == health.InspectHardware && !isBuiltIn(check):
+		return "Have the machine inspected.", ""
+	case v.Action == health.InspectHardware:
+		return withDaemon("Have the machine inspected: "+whereToLook(check)+".", "Then:", "clear")
+	case v.Action == health.ReplaceGPU:
+		return Join(" ", "Replace the GPU.", Labelled("Its serial number is", serialOf(g)), "The vendor will ask for the output of nvidia-bug-report.sh."), ""
+	case check == "xid":
+		return "No reset or reboot is known to help. If it comes again, send the vendor the output of nvidia-bug-report.sh.", ""
+	}
+	return "See to what is named above.", ""
+}
+
+func serialOf(g *api.GPU) string {
+	if g == nil || g.Serial == "" {
+		return ""
+	}
+	return g.Serial + "."
+}
+
+func whereToLook(check string) string {
+	switch check {
+	case "temperature":
+		return "fans, airflow, inlet temperature and the heat sink"
+	case "throttle", "power", "straggler":
+		return "power supplies, power cables and cooling"
+	case "pcie":
+		return "the card's seating, its riser and its slot"
+	case "nvlink":
+		return "the seating of the GPU and its bridges"
+	}
+	return "run the vendor's diagnostics on the GPU"
+}
