@@ -38,7 +38,7 @@ var eccCheck = &check{
 		}
 		if count, ok := ecc.Total.Corrected.Get(); ok {
 			rate := r.corrected.perMinute(e.Node.Time, count)
-			e.judgeIf(rate >= e.value(stormRate), "corrected_storm", func() Condition {
+			e.judgeIf(rate > 0 && rate >= e.value(stormRate), "corrected_storm", func() Condition {
 				return Condition{Hold: e.duration(stormHold), Message: fmt.Sprintf("ECC corrected %.0f errors in a minute.", rate)}
 			})
 		}

@@ -26,7 +26,7 @@ var nvlinkCheck = &check{
 		}
 		if errors := r.NVLink.Errors; errors != (gpu.LinkErrors{}) {
 			rate := e.record.linkErrors.perMinute(e.Node.Time, errors.Replay.Or(0)+errors.Recovery.Or(0)+errors.CRC.Or(0)+errors.Symbol.Or(0))
-			e.judgeIf(rate >= e.value(linkErrorRate), "link_errors", func() Condition {
+			e.judgeIf(rate > 0 && rate >= e.value(linkErrorRate), "link_errors", func() Condition {
 				return Condition{For: e.duration(linkErrorsFor), LoadDependent: true, Message: fmt.Sprintf("The NVLinks have %.0f errors a minute.", rate)}
 			})
 		}

@@ -40,7 +40,7 @@ var pcieCheck = &check{
 		}
 		if replays, ok := r.PCIe.Replays.Get(); ok {
 			rate := e.record.replays.perMinute(e.Node.Time, replays)
-			e.judgeIf(rate >= e.value(replayRate), "replays", func() Condition {
+			e.judgeIf(rate > 0 && rate >= e.value(replayRate), "replays", func() Condition {
 				return Condition{For: e.duration(pcieSlowFor), LoadDependent: true, Message: fmt.Sprintf("The PCIe link replays %.0f packets a minute.", rate)}
 			})
 		}

@@ -25,7 +25,7 @@ var rowRemapCheck = &check{
 			})
 		}
 		retired := pages.Pages.Corrected.Or(0) + pages.Pages.Uncorrected.Or(0)
-		if tooMany := retired >= e.value(maxRetiredPages); tooMany || pages.Pages.Corrected.Present() && pages.Pages.Uncorrected.Present() {
+		if tooMany := retired > 0 && retired >= e.value(maxRetiredPages); tooMany || pages.Pages.Corrected.Present() && pages.Pages.Uncorrected.Present() {
 			e.judgeIf(tooMany, "retired_pages", func() Condition {
 				return Condition{State: Unhealthy, Action: ReplaceGPU, Message: fmt.Sprintf("%.0f memory pages have been retired.", retired)}
 			})

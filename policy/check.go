@@ -36,7 +36,6 @@ type checkResult struct {
 
 func (r *checkRound) run(s *gpu.Snapshot) {
 	r.of, r.results = s, map[checkKey]checkResult{}
-	node := &nodeView{hostname: r.policy.hostname, snapshot: s}
 	var calls []call
 	for i := range s.GPUs {
 		for _, c := range r.policy.checks {
@@ -44,10 +43,9 @@ func (r *checkRound) run(s *gpu.Snapshot) {
 				continue
 			}
 			calls = append(calls, call{&c.rule, func(t *starlark.Thread) (any, error) {
-				g := node.gpu(i)
-				g.seen = &inputs{}
-				found, err := invoke[*finding](t, c.function, "degraded(...), unhealthy(...)", g, node)
-				return checkResult{found, *g.seen}, err
+				node := &nodeView{hostname: r.policy.hostname, snapshot: s, seen: &inputs{own: &s.GPUs[i]}}
+				found, err := invoke[*finding](t, c.function, "degraded(...), unhealthy(...)", node.gpu(i), node)
+				return checkResult{found, *node.seen}, err
 			}, func(result any, err error) {
 				if err == nil {
 					r.results[checkKey{c, &s.GPUs[i]}] = result.(checkResult)

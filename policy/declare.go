@@ -220,7 +220,9 @@ func (d *declarer) finish() error {
 	}
 	// A lambda that no global names is not yet frozen, nor is what it has captured.
 	for _, f := range d.policy.functions() {
-		f.Freeze()
+		if err := freeze(f); err != nil {
+			return err
+		}
 	}
 	rules := d.policy.HealthRules()
 	return rules.Validate()

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,14 +71,19 @@ type Failure struct {
 	logged time.Time
 }
 
-// NewEngine loads a folder. If that fails, it uses the stored copy or else no policy, and [Engine.LoadError] says why.
+// NewEngine loads a folder. If that fails, it uses the stored copy, or what it can, and [Engine.LoadError] says why.
 func NewEngine(path string, options ...Option) *Engine {
 	e := &Engine{config: newConfig(live, options), metrics: newMetrics(), read: openFolder(path), failures: map[string]*Failure{}}
 	e.failed = e.noteFailure
 	e.policy.Store(&Policy{config: e.config, program: &program{folder: &folder{}}})
 	e.load.Store(&loadResult{})
-	if e.Reload() != nil && e.stateFile != "" {
-		e.restore()
+	if e.Reload() == nil || e.stateFile != "" && e.restore() {
+		return e
+	}
+	// With nothing to fall back on, a policy with a misspelt field is better than none.
+	if p, err := compile(e.read.reopen(), e.config); err == nil {
+		e.log.Warn("using the policy all the same, since there is no other")
+		e.enforce(p)
 	}
 	return e
 }
@@ -146,7 +152,9 @@ func (e *Engine) Reload() error {
 	if errors.Is(err, errUnstoppable) {
 		f = f.reopen().again() // What is still running may write to it.
 	}
-	e.read = f
+	if e.read = f; err == nil {
+		err = cmp.Or(p.Mistakes()...)
+	}
 	if err != nil {
 		e.log.Error("cannot load the policy; the one before stays in force", "err", err)
 		e.load.Store(&loadResult{err, e.load.Load().succeeded})
@@ -156,9 +164,6 @@ func (e *Engine) Reload() error {
 	e.load.Store(&loadResult{nil, time.Now()})
 	c := p.Contents()
 	e.log.Info("loaded the policy", "files", len(c.Files), "pools", len(c.Pools), "checks", len(c.Checks), "advice", len(c.Advice))
-	for _, mistake := range p.Mistakes() {
-		e.log.Warn("a rule will fail", "err", mistake)
-	}
 	if e.stateFile != "" {
 		e.keep(f)
 	}
@@ -197,7 +202,7 @@ func (e *Engine) keep(f *folder) {
 	}
 }
 
-func (e *Engine) restore() {
+func (e *Engine) restore() (restored bool) {
 	file, stored, err := store.Open[folder](e.stateFile, storeVersion)
 	file.Close()
 	if stored != nil {
@@ -211,26 +216,39 @@ func (e *Engine) restore() {
 	if err != nil {
 		e.log.Error("cannot use the stored copy of the policy", "err", err)
 	}
+	return stored != nil && err == nil
 }
 
 // Decide works out pools and advice for a judgement, and exports them unless
-// a later one is exported. During a pause, the decision from before stands.
+// a later one is exported. During a pause, the readings from before stand.
 func (e *Engine) Decide(report *health.Report) *Decision {
 	e.deciding.Lock()
 	defer e.deciding.Unlock()
 	p, last := e.policy.Load(), e.decided.Load()
-	if last != nil {
-		same := last.policy == p && last.report.Snapshot == report.Snapshot && reflect.DeepEqual(last.report.GPUs, report.GPUs) &&
-			reflect.DeepEqual(last.report.Node, report.Node)
-		if same || report.Snapshot.Paused {
-			return last.Decision
-		}
+	if last != nil && report.Snapshot.Paused {
+		report = beforePause(last.report, report)
+	}
+	if last != nil && last.policy == p && last.report.Snapshot == report.Snapshot &&
+		reflect.DeepEqual(last.report.GPUs, report.GPUs) && reflect.DeepEqual(last.report.Node, report.Node) {
+		return last.Decision
 	}
 	d := p.Decide(report)
 	if last == nil || last.policy != p || !report.Time.Before(last.report.Time) {
 		e.decided.Store(&decided{p, report, d})
 	}
 	return d
+}
+
+// beforePause returns a report with the readings from before it.
+func beforePause(before, paused *health.Report) *health.Report {
+	report, s := *paused, *paused.Snapshot
+	report.Snapshot, s.GPUs = &s, slices.Clone(s.GPUs)
+	for i := range s.GPUs {
+		if g, old := &s.GPUs[i], before.Snapshot.Find(s.GPUs[i].UUID); old != nil {
+			g.Status, g.Readings = old.Status, old.Readings
+		}
+	}
+	return &report
 }
 
 // Failures returns a record for each rule of the policy in force, by name.

@@ -167,5 +167,23 @@ func TestPoolsKeepTheirMembersInAPause(t *testing.T) {
 		Check(n.sampler.Pause(time.Hour))
 		n.wait(time.Minute)
 		n.want("gpu_policy_eligible", 1, 1)
+		n.write("b.gsky", `pool(name = "b", max_temperature_celsius = 85)`)
+		n.want("gpu_policy_eligible pool=b", 1, 1)
+	})
+}
+
+func TestAMisspeltFieldKeepsTheOldPolicy(t *testing.T) {
+	story(t, folder(t, "a.gsky", `pool(name = "a")`), func(n *node) {
+		n.write("a.gsky", `pool(name = "a", admit = lambda gpu: [w.usr for w in gpu.workloads])`)
+		wantError(t, n.engine.LoadError(), n.dir, "a.gsky:1:40: it has no field usr; did you mean user?")
+		n.want("gpu_policy_eligible", 1, 1)
+	})
+}
+
+func TestASiteFindingOutlastsTheGPUThatItWatches(t *testing.T) {
+	story(t, folder(t, "a.gsky", `health_check("x", lambda gpu, node: degraded("x") if node.gpus[1].power_watts else None)`), func(n *node) {
+		Check(n.source.Fault("1", "lost"))
+		n.wait(time.Minute)
+		n.want("gpu_health_finding check=x gpu=0", 1)
 	})
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,8 @@ type rule struct {
 	at       syntax.Position
 	// slow is true if it ran out of time when it was last called, and stuck if that call has not ended even yet.
 	slow, stuck atomic.Bool
+	// overran is when it last met a call's full bounds, in Unix nanoseconds.
+	overran atomic.Int64
 }
 
 // A call is one rule's look at one GPU.
@@ -80,6 +83,9 @@ func (p *Policy) runAll(calls []call) {
 			if c.rule.slow.Store(over == outOfTime); over == outOfSteps && steps < p.limits.call.steps {
 				return true
 			}
+			if over == outOfSteps || over == outOfTime && left >= p.limits.call.time {
+				c.rule.overran.Store(time.Now().UnixNano())
+			}
 		}
 		if err != nil {
 			err = c.rule.place(p.program.locate(err))
@@ -89,16 +95,22 @@ func (p *Policy) runAll(calls []call) {
 		return false
 	}
 
-	var long, slow []call
+	var long []call
 	for _, c := range calls {
-		if c.rule.slow.Load() {
-			slow = append(slow, c)
-		} else if try(c, quickSteps) {
+		if c.rule.slow.Load() || try(c, quickSteps) {
 			long = append(long, c)
 		}
 	}
-	for _, c := range append(long, slow...) {
-		try(c, p.limits.call.steps)
+	// The rule that has gone longest without an overrun is next.
+	for len(long) > 0 {
+		next := 0
+		for i, c := range long {
+			if c.rule.overran.Load() < long[next].rule.overran.Load() {
+				next = i
+			}
+		}
+		try(long[next], p.limits.call.steps)
+		long = slices.Delete(long, next, next+1)
 	}
 }
 
@@ -110,10 +122,11 @@ func (r *rule) place(err error) error {
 	return errorAt(r.at, "%s: %v", r.name, err)
 }
 
-// invoke calls a policy's function with as many of the arguments as it takes. It must return a T or None.
+// invoke calls a policy's function with a gpu, and with a node if it takes one. It must return a T or None.
 func invoke[T starlark.Value](t *starlark.Thread, f *starlark.Function, want string, args ...starlark.Value) (result T, err error) {
-	if !f.HasVarargs() {
-		args = args[:min(len(args), positional(f))]
+	// A second parameter with a default is the policy's own, as in lambda gpu, limit = limit.
+	if positional(f) == 1 && !f.HasVarargs() || positional(f) > 1 && f.ParamDefault(1) != nil && !isNamed(f, 1, "node") {
+		args = args[:1]
 	}
 	v, err := starlark.Call(t, f, args, nil)
 	if err != nil || v == starlark.None {
@@ -124,4 +137,9 @@ func invoke[T starlark.Value](t *starlark.Thread, f *starlark.Function, want str
 		return result, errorAt(f.Position(), "%s returned a %s; it must return %s or None", f.Name(), v.Type(), want)
 	}
 	return result, nil
+}
+
+func isNamed(f *starlark.Function, param int, name string) bool {
+	own, _ := f.Param(param)
+	return own == name
 }

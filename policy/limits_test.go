@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,5 +50,26 @@ func TestCallsThatCannotBeStopped(t *testing.T) {
 		round()
 		Equal(t, "rounds in which the sound rule ran", sound, 3)
 		time.Sleep(2 * time.Minute)
+	})
+}
+
+func TestALongRuleIsNotStarvedByOneThatLoops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &Policy{config: newConfig(live, nil), program: &program{}}
+		var calls []call
+		sound := 0
+		for _, steps := range []uint64{1 << 30, 2 * quickSteps} {
+			calls = append(calls, slices.Repeat([]call{{&rule{}, func(thread *starlark.Thread) (any, error) {
+				_, err := starlark.ExecFileOptions(&dialect, thread, "", fmt.Sprintf("for i in range(%d): pass", steps/4), nil)
+				time.Sleep(time.Duration(thread.Steps) * 40) // What those steps take on a real clock.
+				return nil, err
+			}, func(_ any, err error) {
+				if err == nil {
+					sound++
+				}
+			}}}, 8)...)
+		}
+		p.runAll(calls)
+		Equal(t, "calls of the sound rule", sound, 8)
 	})
 }

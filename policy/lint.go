@@ -13,10 +13,10 @@ import (
 )
 
 // Mistakes returns each use of a field that a rule's gpu or node does not
-// have. Such a policy loads, but the rule fails when it gets that far.
+// have. Such a rule fails when it gets that far, so an Engine prefers the policy that it has.
 func (p *Policy) Mistakes() (mistakes []error) {
 	for _, f := range p.functions() {
-		node := &nodeView{snapshot: &gpu.Snapshot{GPUs: make([]gpu.GPU, 1)}, report: &health.Report{}}
+		node := &nodeView{snapshot: &gpu.Snapshot{GPUs: []gpu.GPU{{Workloads: make([]gpu.Workload, 1)}}}, report: &health.Report{}}
 		if slices.ContainsFunc(p.checks, func(c *siteCheck) bool { return c.function == f }) {
 			node.report = nil
 		}

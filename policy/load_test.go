@@ -37,12 +37,15 @@ func TestErrorsHaveAPlaceAndASuggestion(t *testing.T) {
 		"xid(94, action = 'reset')":                        `1:9: xid: for parameter "action": it cannot be "reset"; did you mean reset_gpu?`,
 		"while True:\n  pass":                              "1:",
 		"def f():\n  f()\nf()":                             "2:3: function f called recursively",
-		"load('../outside.gsky', 'x')":                     "1:1: cannot load ../outside.gsky: it is outside the policy folder",
-		"load('/etc/x.gsky', 'x')":                         "1:1: cannot load /etc/x.gsky: it is outside the policy folder",
-		"load('link/outside.gsky', 'x')":                   "1:1: cannot load link/outside.gsky: it is outside the policy folder",
-		"load('notes.txt', 'x')":                           "1:1: cannot load notes.txt: only .gsky and .star files",
-		"load('a_test.gsky', 'x')":                         "1:1: cannot load a_test.gsky: only a test can load a test",
-		"load('a.gsky', 'x')":                              "1:1: cannot load a.gsky: the files load each other in a circle",
+		"def make():\n  def f(gpu): return f\n  return f\npool('a', admit = make())": "2:3: function f refers to itself",
+		"def make():\n  t = (lambda: t,)\n  return t\nx = {1: [make()].append}":      "2:8: function lambda refers to itself",
+		"x = [1]\nwhile x:\n  x += x":    "3:5: it takes too much memory",
+		"load('../outside.gsky', 'x')":   "1:1: cannot load ../outside.gsky: it is outside the policy folder",
+		"load('/etc/x.gsky', 'x')":       "1:1: cannot load /etc/x.gsky: it is outside the policy folder",
+		"load('link/outside.gsky', 'x')": "1:1: cannot load link/outside.gsky: it is outside the policy folder",
+		"load('notes.txt', 'x')":         "1:1: cannot load notes.txt: only .gsky and .star files",
+		"load('a_test.gsky', 'x')":       "1:1: cannot load a_test.gsky: only a test can load a test",
+		"load('a.gsky', 'x')":            "1:1: cannot load a.gsky: the files load each other in a circle",
 	} {
 		parent := folder(t, "outside.gsky", "x = 1", "policy/a.gsky", text, "policy/a_test.gsky", "x = 1")
 		dir := filepath.Join(parent, "policy")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"go.starlark.net/starlark"
@@ -83,11 +84,13 @@ func (p *program) run(t *starlark.Thread, name string, names starlark.StringDict
 		return p.load(t, name, module, names)
 	}
 	globals, err := compiled.Init(t, names)
+	if err == nil {
+		err = freeze(slices.Collect(maps.Values(globals))...)
+	}
 	if err != nil {
 		delete(p.modules, name)
 		return nil, err
 	}
-	globals.Freeze()
 	p.modules[name] = globals
 	return globals, nil
 }

@@ -24,6 +24,8 @@ type nodeView struct {
 	// report is nil in a site check, and decision is set only in a test.
 	report   *health.Report
 	decision *Decision
+	// seen, if set, notes the readings that are asked for. Such a view belongs to one call.
+	seen *inputs
 }
 
 func (n *nodeView) Type() string   { return "node" }
@@ -75,12 +77,13 @@ type gpuView struct {
 	opaque
 	*gpu.GPU
 	node *nodeView
-	// seen, if set, notes the readings that are asked for. Such a view belongs to one call.
-	seen *inputs
 }
 
-// inputs are the keys of the readings that a call has looked at.
-type inputs struct{ present, absent []string }
+// inputs are the keys of the readings that a call has looked at. Those of a GPU other than its own have the UUID in front.
+type inputs struct {
+	own             *gpu.GPU
+	present, absent []string
+}
 
 func (g *gpuView) Type() string   { return "gpu" }
 func (g *gpuView) String() string { return "<gpu " + g.UUID + ">" }
@@ -124,8 +127,11 @@ func (g *gpuView) AttrNames() []string {
 func (g *gpuView) Attr(name string) (starlark.Value, error) {
 	if get, ok := readings.Getters()[name]; ok {
 		value := get(g.GPU)
-		if g.seen != nil {
-			g.seen.note(name, value)
+		if seen := g.node.seen; seen != nil {
+			if seen.own != g.GPU {
+				name = g.UUID + "." + name
+			}
+			seen.note(name, value)
 		}
 		return readingView(value), nil
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	runtime "runtime/metrics"
 	"sync/atomic"
 	"time"
 
@@ -77,6 +78,9 @@ func (w *worker) run(b bounds, stuck *atomic.Bool, f func(*starlark.Thread) (any
 	}
 	t := &starlark.Thread{Print: w.print}
 	t.SetMaxExecutionSteps(b.steps)
+	if b.time > live.call.time {
+		defer limitMemory(t)()
+	}
 	w.jobs <- job{t, f}
 	for stage, wait := range [...]time.Duration{b.time, grace, grace} {
 		cancelled := stage == 2
@@ -104,6 +108,33 @@ func (w *worker) run(b bounds, stuck *atomic.Bool, f func(*starlark.Thread) (any
 		stuck.Store(false)
 	}()
 	return nil, outOfTime, errUnstoppable
+}
+
+const maxHeapGrowth = 64 << 20
+
+// limitMemory cancels a thread when the heap has grown by too much. A list that
+// doubles in a loop takes all memory in few steps, and in a few seconds.
+func limitMemory(t *starlark.Thread) (stop func()) {
+	heap := func() uint64 {
+		sample := []runtime.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+		runtime.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	limit, ended, tick := heap()+maxHeapGrowth, make(chan struct{}), time.NewTicker(5*time.Millisecond)
+	go func() {
+		defer tick.Stop()
+		for {
+			select {
+			case <-ended:
+				return
+			case <-tick.C:
+				if heap() > limit {
+					t.Cancel("it takes too much memory")
+				}
+			}
+		}
+	}()
+	return func() { close(ended) }
 }
 
 // once runs one thing that is no rule.

@@ -47,7 +47,7 @@ func (j *journal) after(s Step) *journal {
 	if earlier.UUID != "" {
 		s.From = earlier.From
 	}
-	if s.Status != Reverted {
+	if s.Status != Reverted && s.Status != Skipped {
 		next.Standing = append(next.Standing, s)
 	}
 	return next
@@ -137,8 +137,9 @@ func (o *Optimizer) apply(s Step) Step {
 	return o.change(before, s, Applied)
 }
 
-// Revert restores what some GPU's settings, or with "" all GPUs', were before their first change. What fails can be tried again.
-func (o *Optimizer) Revert(uuid string) ([]Step, error) {
+// Revert restores what some GPU's settings, or with "" all GPUs', were before their first change. What
+// fails can be tried again. The changes of a GPU that the snapshot no longer knows are dropped.
+func (o *Optimizer) Revert(now *gpu.Snapshot, uuid string) ([]Step, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	steps, standing := []Step{}, o.journal.Load().Standing
@@ -146,8 +147,12 @@ func (o *Optimizer) Revert(uuid string) ([]Step, error) {
 		return steps, o.unreadable
 	}
 	for _, s := range slices.Backward(standing) {
-		if uuid == "" || s.UUID == uuid {
-			steps = append(steps, o.change(o.journal.Load(), Step{UUID: s.UUID, Rule: s.Rule, Setting: s.Setting, From: s.To, To: s.From}, Reverted))
+		switch back := (Step{UUID: s.UUID, Rule: s.Rule, Setting: s.Setting, From: s.To, To: s.From}); {
+		case uuid != "" && s.UUID != uuid:
+		case now.Find(s.UUID) == nil:
+			steps = append(steps, o.record(o.journal.Load(), back.ended(Skipped, errors.New("the GPU has left this machine"))))
+		default:
+			steps = append(steps, o.change(o.journal.Load(), back, Reverted))
 		}
 	}
 	return steps, nil
@@ -162,6 +167,10 @@ func (o *Optimizer) change(before *journal, s Step, success Status) Step {
 	default:
 		s = s.ended(Failed, err)
 	}
+	return o.record(before, s)
+}
+
+func (o *Optimizer) record(before *journal, s Step) Step {
 	o.log.Info("setting", "uuid", s.UUID, "rule", s.Rule, "setting", s.Setting, "from", Describe(s.From), "to", Describe(s.To), "status", s.Status, "note", s.Note)
 	next := before.after(s)
 	if err := o.save(next); err != nil {

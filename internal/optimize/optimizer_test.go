@@ -68,8 +68,8 @@ func TestRevertRestoresWhatWasBeforeTheFirstChange(t *testing.T) {
 	Equal(t, "other advice", describe(r.Apply(r.plan(watts(9000)))), "200 W>700 W applied")
 
 	r.restart()
-	Equal(t, "revert of another GPU", describe(Must(r.Revert("GPU-other"))), "")
-	Equal(t, "revert", describe(Must(r.Revert(""))), "700 W>650 W reverted, 1000-1980 MHz>unlocked reverted, off>on reverted")
+	Equal(t, "revert of another GPU", describe(Must(r.Revert(r.sampler.Snapshot(), "GPU-other"))), "")
+	Equal(t, "revert", describe(Must(r.Revert(r.sampler.Snapshot(), ""))), "700 W>650 W reverted, 1000-1980 MHz>unlocked reverted, off>on reverted")
 	Equal(t, "limit", r.limit(), 650)
 	r.restart()
 	standing, history := r.Record()
@@ -82,7 +82,7 @@ func TestNothingChangesThatCannotBeRecorded(t *testing.T) {
 	r.restart()
 	Equal(t, "apply", describe(r.Apply(r.plan(watts(500)))), "650 W>500 W failed")
 	Equal(t, "limit", r.limit(), 650)
-	_, err := r.Revert("")
+	_, err := r.Revert(r.sampler.Snapshot(), "")
 	Equal(t, "revert fails", err != nil, true)
 	Equal(t, "the file", string(Must(os.ReadFile(r.path))), "{")
 }
@@ -102,11 +102,18 @@ func TestFailures(t *testing.T) {
 	failWith(errors.New("refused"), func() { onDisk = string(Must(os.ReadFile(r.path))) })
 	Equal(t, "refused", describe(r.Apply(r.plan(watts(500)))), "650 W>500 W failed")
 	Equal(t, "the earlier value was on the disk first", strings.Contains(onDisk, `"from":{"power_limit_watts":650}`), true)
-	Equal(t, "nothing to revert", describe(Must(r.Revert(""))), "")
+	Equal(t, "nothing to revert", describe(Must(r.Revert(r.sampler.Snapshot(), ""))), "")
 
 	failWith(gpu.ErrStuck, func() {})
 	Equal(t, "stuck", describe(r.Apply(r.plan(watts(500)))), "650 W>500 W unconfirmed")
-	Equal(t, "a revert that is stuck", describe(Must(r.Revert(""))), "500 W>650 W unconfirmed")
+	Equal(t, "a revert that is stuck", describe(Must(r.Revert(r.sampler.Snapshot(), ""))), "500 W>650 W unconfirmed")
 	r.restart()
-	Equal(t, "can be tried again", describe(Must(r.Revert(""))), "650 W>650 W reverted")
+	Equal(t, "can be tried again", describe(Must(r.Revert(r.sampler.Snapshot(), ""))), "650 W>650 W reverted")
+}
+
+func TestTheChangesOfAGPUThatHasLeftAreDropped(t *testing.T) {
+	r := newRig(t)
+	r.Apply(r.plan(watts(500)))
+	Equal(t, "revert", describe(Must(r.Revert(&gpu.Snapshot{}, ""))), "500 W>650 W skipped")
+	Equal(t, "revert again", describe(Must(r.Revert(&gpu.Snapshot{}, ""))), "")
 }
