@@ -30,7 +30,7 @@ run-daemon: run
 test: ## Run all tests that need only Go and gcc
 	$(GOTEST) -race ./...
 	@# These run at full length only without the race detector.
-	$(GOTEST) -run=AtLength ./collector/nvidia ./health
+	$(GOTEST) -run=AtLength ./collector/nvidia ./collector/workload ./health
 
 e2e: build test-gpu ## Run the tests against real servers; see docs/development.md
 	cd internal/e2e && $(GOTEST) -count=1 -timeout=15m ./...

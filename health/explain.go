@@ -26,6 +26,8 @@ type Event struct {
 	Action  Action     `json:"action"`
 	Meaning string     `json:"meaning"`
 	Origin  gpu.Origin `json:"origin"`
+	// Workloads are those that it hit. Where that cannot be narrowed down, it is all that held the GPU.
+	Workloads []gpu.Holder `json:"workloads,omitempty"`
 	// PID and Process are of the process that it hit. Line may name that too.
 	PID     gpu.Optional[int] `json:"pid"`
 	Process string            `json:"process"`

@@ -47,6 +47,10 @@ func (h *history) add(e Event, repeat bool) {
 		if !e.PID.Present() {
 			e.PID, e.Process = first.PID, first.Process
 		}
+		// The line can narrow it down, but may come after the job has gone.
+		if len(e.Workloads) == 0 || len(first.Workloads) == 1 {
+			e.Workloads = first.Workloads
+		}
 		if e.Origin == gpu.OriginLog {
 			e.Origin = first.Origin
 		}

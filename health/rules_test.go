@@ -1,6 +1,7 @@
 package health_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -192,5 +193,44 @@ func TestRegisteredGPUsAreMissed(t *testing.T) {
 		n.wait(10 * time.Second)
 		n.wantNode(healthy)
 		n.scrape().Want(t, "gpu_up", 1, 1)
+	})
+}
+
+func TestAThresholdOfZeroCondemnsNoSoundGPU(t *testing.T) {
+	running(t, "H100,T4", func(n *node) {
+		for check, name := range map[string]string{"row_remap": "retired_pages", "ecc": "storm_errors_per_minute", "pcie": "replays_per_minute", "nvlink": "errors_per_minute"} {
+			n.setAll(func(c *card) { c.RetiredPages.Pages.Corrected = gpu.Value{} })
+			Check(n.monitor.SetRules(health.Rules{Tunings: setting(check, name, 0)}))
+			n.wait(5 * time.Minute)
+			n.wantNode(healthy)
+		}
+	})
+}
+
+func TestAnEventNamesWhomItHit(t *testing.T) {
+	job := func(id string, pids ...int) gpu.Workload {
+		return gpu.Workload{Holder: gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: id}, Allocated: true, PIDs: pids}
+	}
+	story(t, "H100:3", func(n *node) {
+		n.options = []health.Option{health.WithWorkloads(func(*gpu.Snapshot) map[string][]gpu.Workload {
+			return map[string][]gpu.Workload{"GPU-0": {job("1"), job("2", 41)}, "GPU-1": {job("3"), job("4")}, "GPU-2": {{Holder: gpu.Holder{Kind: gpu.WorkloadUser}}}}
+		})}
+		n.setAll(func(c *card) { c.Processes = gpu.Some([]gpu.Process{}) })
+		n.xid(0, 13) // It is from before the start, when others may have held the GPU.
+		n.start()
+		for i := range 3 {
+			n.nvml(i, 31)
+			n.xid(i, 31)
+		}
+		n.xid(2, 43)
+		n.restart()
+		var hit []string
+		for _, e := range n.monitor.Events() {
+			hit = append(hit, "")
+			for _, h := range e.Workloads {
+				hit[len(hit)-1] += string(h.Kind) + h.SlurmJob
+			}
+		}
+		Equal(t, "whom they hit", strings.Join(hit, ","), ",slurm2,slurm3slurm4,user,")
 	})
 }

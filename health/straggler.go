@@ -30,7 +30,7 @@ var stragglerCheck = &check{
 		e.likeGPUs(func(g *gpu.GPU) {
 			other := &g.Readings
 			if v, ok := other.ClockHertz.SM.Get(); ok && other.UtilizationRatio.Or(0) >= full &&
-				other.PowerLimitWatts.Or(0) <= r.PowerLimitWatts.Or(0) && sameJob(r, other, e.value(sameMemory)) {
+				other.PowerLimitWatts.Or(0) <= r.PowerLimitWatts.Or(0) && !otherJobs(e.GPU, g) && sameJob(r, other, e.value(sameMemory)) {
 				theirs = append(theirs, v)
 			}
 		})
@@ -51,6 +51,15 @@ var stragglerCheck = &check{
 			}
 		})
 	},
+}
+
+// otherJobs reports whether Slurm says that two GPUs run different jobs. Pods say less: one job is often many of them.
+func otherJobs(a, b *gpu.GPU) bool {
+	if len(a.Workloads) != 1 || len(b.Workloads) != 1 {
+		return false
+	}
+	x, y := a.Workloads[0].SlurmJob, b.Workloads[0].SlurmJob
+	return x != "" && y != "" && x != y
 }
 
 func sameJob(a, b *gpu.Readings, tolerance float64) bool {

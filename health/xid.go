@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -75,6 +74,7 @@ func (j *judge) observe(raw gpu.Event) {
 		e.State, e.Action, class = rule.State, rule.Action, rule.class()
 	}
 	if !j.review {
+		e.Workloads = j.workloadsHit(raw)
 		j.history.add(e, raw.Repeat)
 	}
 	if r == nil || raw.Place.EarlierBoot || raw.Place.Backlog && !raw.Time.After(r.Repaired) {
@@ -181,19 +181,4 @@ func (s *eventState) sentence(meaning string) string {
 		meaning += " It is known only from a log to which any user can write."
 	}
 	return meaning
-}
-
-// nameProcess fills in whom an event hit, if its source could not say and only one process was there.
-func (j *judge) nameProcess(e *gpu.Event) {
-	if e.Origin != gpu.OriginDriver || j.latest == nil {
-		return
-	}
-	if g := j.latest.Find(cmp.Or(e.UUID, e.PCIBusID)); g != nil {
-		there := slices.DeleteFunc(slices.Clone(g.Readings.Processes.Or(nil)), func(p gpu.Process) bool {
-			return e.GPUInstance.Present() && p.GPUInstance != e.GPUInstance
-		})
-		if len(there) == 1 {
-			e.PID, e.Process = gpu.Some(there[0].PID), there[0].Name
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -14,8 +15,10 @@ import (
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/common/version"
 
+	"github.com/gputl/gputl/collector/dcgm"
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/kmsg"
+	"github.com/gputl/gputl/collector/workload"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/hostname"
 	"github.com/gputl/gputl/internal/server"
@@ -91,7 +94,15 @@ func newServer(f *flags, logger *slog.Logger) (*server.Server, error) {
 	if f.readTimeout <= 0 {
 		return nil, errors.New("--read.timeout must be above 0")
 	}
-	source, err := f.newSource()
+	dcgmOptions, err := f.dcgmOptions(logger)
+	if err != nil {
+		return nil, err
+	}
+	// The source is read before there is a tracker.
+	var tracker atomic.Pointer[workload.Tracker]
+	source, err := f.newSource(func(uuid string) bool {
+		return *f.groups["process"] || tracker.Load() != nil && tracker.Load().Shared(uuid)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -101,10 +112,14 @@ func newServer(f *flags, logger *slog.Logger) (*server.Server, error) {
 	}
 	s, err := server.New(server.Config{
 		Source: source, Sampler: []gpu.Option{gpu.WithTimeout(f.readTimeout)}, Health: []health.Option{health.WithProcfs(f.procfs)},
-		Log: logger, Hostname: hostname.Get(), Files: f.stateFiles(), PolicyDir: f.policyDir,
+		Workload: f.workloadOptions(), Log: logger, Hostname: hostname.Get(), Files: f.stateFiles(), PolicyDir: f.policyDir,
 	})
 	if err != nil {
 		return nil, err
+	}
+	tracker.Store(s.Tracker)
+	if dcgmOptions != nil {
+		s.DCGM, s.DCGMOnly = dcgm.New(s.Sampler, append(dcgmOptions, dcgm.WithWorkloads(s.Tracker.Workloads))...), f.dcgmOnly
 	}
 	s.Groups, s.PublicProcesses, s.AllowApply = f.groupsOn(), *f.groups["process"], f.allowApply
 	if f.stateDir == "" {

@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
 
 	"github.com/gputl/gputl/collector"
+	"github.com/gputl/gputl/collector/workload"
+	"github.com/gputl/gputl/collector/workload/kubelet"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/buildinfo"
 	"github.com/gputl/gputl/internal/statedir"
@@ -33,6 +35,10 @@ type flags struct {
 	simGPUs                 string
 	simSeed                 uint64
 	procfs, sysfs           string
+
+	kubeletSocket, kubeletLogs, jobDir string
+	dcgm, dcgmOnly                     bool
+	dcgmCounters, dcgmHostname         string
 
 	policyDir  string
 	allowApply bool
@@ -68,6 +74,13 @@ func newApp() (*kingpin.Application, *flags) {
 	app.Flag("path.sysfs", "Where the host's /sys is mounted.").Default("/sys").StringVar(&f.sysfs)
 	app.Flag("policy.dir", "Folder of .gsky files with pools, site checks and advice. It is reloaded when a file changes, and on SIGHUP.").PlaceHolder("DIR").StringVar(&f.policyDir)
 	app.Flag("policy.allow-apply", "Let gputl optimize change power limits, persistence mode and clocks. That takes root.").Default("false").BoolVar(&f.allowApply)
+	app.Flag("kubelet.socket", "The kubelet's pod-resources socket. By default it is "+kubelet.DefaultSocket+", whenever that exists. Empty turns it off.").Default(auto).StringVar(&f.kubeletSocket)
+	app.Flag("kubelet.log-dir", "Folder of the kubelet's links to logs. Their names tie a process to its pod; none is opened.").Default(kubelet.DefaultLogDir).StringVar(&f.kubeletLogs)
+	app.Flag("slurm.job-dir", "Folder of the job files that dcgm-exporter's prologs write. By default it is "+workload.DefaultJobDir+", whenever that exists. Empty turns it off.").Default(auto).StringVar(&f.jobDir)
+	app.Flag("dcgm.enable", "Also export the metrics of dcgm-exporter, under its names.").Default("false").BoolVar(&f.dcgm)
+	app.Flag("dcgm.only", "Export those and nothing else.").Default("false").BoolVar(&f.dcgmOnly)
+	app.Flag("dcgm.counters", "A counters file of dcgm-exporter, in place of its default one. It is read at the start, and implies --dcgm.enable.").PlaceHolder("FILE").StringVar(&f.dcgmCounters)
+	app.Flag("dcgm.hostname-label", "Which label of those metrics has the node's name: Hostname, hostname, both or none.").Default("both").EnumVar(&f.dcgmHostname, "Hostname", "hostname", "both", "none")
 
 	for _, g := range collector.Groups() {
 		state := "off"
@@ -90,7 +103,7 @@ func newApp() (*kingpin.Application, *flags) {
 }
 
 // offIfEmpty are the flags whose variable counts even when it is empty, which kingpin takes for unset.
-var offIfEmpty = []string{"api.listen-address", "api.socket", "state.dir", "kmsg.path"}
+var offIfEmpty = []string{"api.listen-address", "api.socket", "state.dir", "kmsg.path", "kubelet.socket", "slurm.job-dir"}
 
 func bindEnvironment(app *kingpin.Application) {
 	for _, flag := range app.Model().Flags {

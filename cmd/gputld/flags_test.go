@@ -30,6 +30,7 @@ func TestBadStarts(t *testing.T) {
 		"--sim.gpus: cannot simulate":                      {"--source=sim", "--sim.gpus=V100"},
 		"--web.config.file":                                {"--source=sim", "--web.config.file=" + empty + ".missing"},
 		"systemd passed no socket":                         {"--source=sim", "--web.systemd-socket"},
+		"bad.csv: line 2":                                  {"--source=sim", "--dcgm.counters=" + WriteFile(t.TempDir(), "bad.csv", "\nDCGM_FI_DEV_GPU_TEMP")},
 		"unknown long flag '--collector.powr'":             {"--collector.powr"},
 	} {
 		p := Start(t, command(t, args...))

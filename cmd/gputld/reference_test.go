@@ -15,7 +15,9 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/kmsg"
 	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/collector/workload"
 	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/server"
 	. "github.com/gputl/gputl/internal/testkit"
 	"github.com/gputl/gputl/policy"
 	"github.com/gputl/gputl/registry"
@@ -72,6 +74,8 @@ func TestMetricsPage(t *testing.T) {
 	section("Verdicts", "Always on. See [Health](health.md).", metricRows(newMonitor(t)))
 	section("Registry", "Always on. See [Names, pools and tags](registry.md).", metricRows(registry.New(nil)))
 	section("Policy", "On with `--policy.dir`. See [Policy](policy.md).", metricRows(policy.NewEngine(t.TempDir())))
+	section("Workloads", "Always on. See [Who holds each GPU](workloads.md).", metricRows(workload.NewTracker(nil)))
+	section("Slurm", "There once a [hook](slurm.md) has run.", metricRows(server.NewSlurmMetrics()))
 	section("Kernel log", "On with `--kmsg.path`.", metricRows(kmsg.Follow("")))
 	Golden(t, "../../docs/metrics.md", page)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/gputl/gputl/collector/smi"
 )
 
-func (f *flags) newSource() (gpu.Source, error) {
+func (f *flags) newSource(wantsProcessUtilization func(uuid string) bool) (gpu.Source, error) {
 	switch {
 	case f.smiReport != "" && f.source != "smi":
 		return nil, errors.New("--smi.report needs --source=smi")
@@ -35,6 +35,6 @@ func (f *flags) newSource() (gpu.Source, error) {
 	return nvidia.NewSource(
 		nvidia.WithLibrary(f.nvmlLibrary), nvidia.WithProcfs(f.procfs), nvidia.WithSysfs(f.sysfs),
 		nvidia.WithGPM(f.nvmlGPM), nvidia.WithPCIeThroughput(f.nvmlThroughput),
-		nvidia.WithLinkTraffic(*f.groups["nvlink_link"]), nvidia.WithProcessUtilization(*f.groups["process"]),
+		nvidia.WithLinkTraffic(*f.groups["nvlink_link"]), nvidia.WithProcessUtilization(wantsProcessUtilization),
 	), nil
 }

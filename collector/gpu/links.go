@@ -46,6 +46,8 @@ type NVLink struct {
 	Bytes          Directions `range:"0,1e22"`
 	Errors         LinkErrors
 	BytesPerSecond Directions `range:"0,1e14"`
+	// DataCRCErrors is counted before Hopper. Only dcgm-exporter's names show it.
+	DataCRCErrors Value
 }
 
 // Count returns how many links are in a state. It is absent unless the state

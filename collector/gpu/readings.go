@@ -44,6 +44,9 @@ type Readings struct {
 	PerformanceState Value  `range:"0,15"`
 	Throttled        Throttle[Flag]
 	ThrottledSeconds Throttle[Value] `range:"0,1e9"`
+	// ClocksIdle is true while the clocks are low for want of work.
+	ClocksIdle       Flag
+	ViolationSeconds Violations `range:"0,1e9"`
 
 	ECC            ECC
 	RemappedRows   RemappedRows
@@ -113,6 +116,12 @@ type Clocks struct {
 type Throttle[T any] struct {
 	SWPowerCap, HWSlowdown, SWThermal, HWThermal, HWPowerBrake T
 	SyncBoost, AppClocks, Display, BoardLimit, Reliability     T
+}
+
+// Violations are the driver's older counters of time at lowered clocks. They
+// overlap those of Throttle, and only dcgm-exporter's names show them.
+type Violations struct {
+	Thermal, BoardLimit, LowUtilization, Reliability Value
 }
 
 // ErrorCounts splits a count by whether ECC could correct the error.

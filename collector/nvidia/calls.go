@@ -48,8 +48,8 @@ func (d *device) planCalls() {
 		scalar(seldom, "nvmlDeviceGetPerformanceState", d.performanceState, plain, &r.PerformanceState).following(&r.ClockHertz.Memory),
 		store(once, "nvmlDeviceGetSupportedClocksEventReasons", h.GetSupportedClocksEventReasons, &throttles).
 			or(store(once, "nvmlDeviceGetSupportedClocksThrottleReasons", h.GetSupportedClocksThrottleReasons, &throttles)),
-		throttle("nvmlDeviceGetCurrentClocksEventReasons", h.GetCurrentClocksEventReasons, &throttles, &r.Throttled).
-			or(throttle("nvmlDeviceGetCurrentClocksThrottleReasons", h.GetCurrentClocksThrottleReasons, &throttles, &r.Throttled)),
+		throttle("nvmlDeviceGetCurrentClocksEventReasons", h.GetCurrentClocksEventReasons, &throttles, r).
+			or(throttle("nvmlDeviceGetCurrentClocksThrottleReasons", h.GetCurrentClocksThrottleReasons, &throttles, r)),
 		scalar(recent, "nvmlDeviceGetCurrPcieLinkGeneration", h.GetCurrPcieLinkGeneration, plain, &r.PCIe.Generation),
 		scalar(recent, "nvmlDeviceGetCurrPcieLinkWidth", h.GetCurrPcieLinkWidth, plain, &r.PCIe.Width),
 		d.planFabric(),
@@ -173,7 +173,7 @@ func (d *device) performanceState() (nvml.Pstates, nvml.Return) {
 	return state, ret
 }
 
-func throttle(symbol string, f func() (uint64, nvml.Return), supported *uint64, into *gpu.Throttle[gpu.Flag]) *step {
+func throttle(symbol string, f func() (uint64, nvml.Return), supported *uint64, into *gpu.Readings) *step {
 	return call(live, symbol, func() nvml.Return {
 		active, ret := f()
 		// All bits set is the marker for "no value", not every reason at once.
@@ -184,7 +184,8 @@ func throttle(symbol string, f func() (uint64, nvml.Return), supported *uint64, 
 			}
 			return flag(active&bit != 0, ret)
 		}
-		*into = gpu.Throttle[gpu.Flag]{
+		into.ClocksIdle = reason(0x1)
+		into.Throttled = gpu.Throttle[gpu.Flag]{
 			AppClocks: reason(0x2), SWPowerCap: reason(0x4), HWSlowdown: reason(0x8), SyncBoost: reason(0x10),
 			SWThermal: reason(0x20), HWThermal: reason(0x40), HWPowerBrake: reason(0x80), Display: reason(0x100),
 			BoardLimit: reason(0x200), Reliability: reason(0x400),

@@ -46,6 +46,11 @@ func (d *device) planThrottleTimes() {
 	b, t := d.fields, &d.r.ThrottledSeconds
 	b.value(live, nvml.FI_DEV_PERF_POLICY_POWER, nano, &t.SWPowerCap)
 	b.value(live, nvml.FI_DEV_PERF_POLICY_SYNC_BOOST, nano, &t.SyncBoost)
+	v := &d.r.ViolationSeconds
+	b.value(recent, nvml.FI_DEV_PERF_POLICY_THERMAL, nano, &v.Thermal)
+	b.value(recent, nvml.FI_DEV_PERF_POLICY_BOARD_LIMIT, nano, &v.BoardLimit)
+	b.value(recent, nvml.FI_DEV_PERF_POLICY_LOW_UTILIZATION, nano, &v.LowUtilization)
+	b.value(recent, nvml.FI_DEV_PERF_POLICY_RELIABILITY, nano, &v.Reliability)
 
 	// Driver 580.82 moved three counters from 251 to 269, and put power
 	// smoothing in their place. The wrong id would answer with a wrong number.

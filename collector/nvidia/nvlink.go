@@ -56,6 +56,7 @@ func (l *links) grow() bool {
 	if len(l.each) == 0 {
 		b := l.d.fields
 		b.value(seldom, nvml.FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, plain, &l.d.r.NVLink.SwitchLinks)
+		b.value(recent, nvml.FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL, plain, &l.d.r.NVLink.DataCRCErrors)
 		l.byteField = b.value(live, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX, kibi, &l.bytes.Transmit).scoped(allLinks)
 		b.value(live, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX, kibi, &l.bytes.Receive).scoped(allLinks)
 		for id, into := range map[uint32]*gpu.Value{

@@ -96,7 +96,7 @@ func (d *device) readProcesses() {
 	}
 	slices.SortStableFunc(processes, order)
 	processes = slices.CompactFunc(processes, func(a, b gpu.Process) bool { return order(a, b) == 0 })
-	if d.driver.processUtilization && len(processes) > 0 && d.do(p.utilization) == nvml.SUCCESS {
+	if wanted := d.driver.processUtilization; wanted != nil && len(processes) > 0 && wanted(d.id.UUID) && d.do(p.utilization) == nvml.SUCCESS {
 		addUtilization(processes, p.samples)
 	}
 	d.r.Processes = gpu.Some(processes)

@@ -41,7 +41,7 @@ func TestPartOfAProcessListIsNotServed(t *testing.T) {
 }
 
 func TestProcessUtilization(t *testing.T) {
-	r := newRig(t, 1, WithProcessUtilization(true))
+	r := newRig(t, 1, WithProcessUtilization(func(string) bool { return true }))
 	r.scrape().Want(t, "gpu_process_utilization_ratio", 0.8, 0)
 	lib.All().Set("compute.0.utilization", 0)
 	r.scrape().Want(t, "gpu_process_utilization_ratio", 0, 0)

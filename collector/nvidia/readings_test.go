@@ -15,7 +15,7 @@ import (
 const mib = fakenvml.MiB
 
 func TestWholeScrape(t *testing.T) {
-	r := newRig(t, 2, WithProcessUtilization(true), WithLinkTraffic(true))
+	r := newRig(t, 2, WithProcessUtilization(func(string) bool { return true }), WithLinkTraffic(true))
 	lib.All().Set("field.91", 2)
 	lib.GPU(0).SetAll(map[string]int64{"fans": 2, "fan.0": 35, "fan.1": 36, "field.7": 21, "field.8": 22, "field.9": 23, "field.10": 24, "field.29": 25, "field.30": 26, "field.31": 0})
 	lib.GPU(1).Partition(1, fakenvml.Slice{Instance: 2, Name: "3g.40gb", TotalMiB: 40448, UsedMiB: 30000})

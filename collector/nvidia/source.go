@@ -21,7 +21,7 @@ type config struct {
 	procfs, sysfs, dev  string
 	gpm, pcieThroughput bool
 	linkTraffic         bool
-	processUtilization  bool
+	processUtilization  func(uuid string) bool
 	now                 func() time.Time
 }
 
@@ -47,8 +47,11 @@ func WithPCIeThroughput(on bool) Option { return func(c *config) { c.pcieThrough
 // WithLinkTraffic reads the traffic of each NVLink, and not only the GPU's total. It is off by default.
 func WithLinkTraffic(on bool) Option { return func(c *config) { c.linkTraffic = on } }
 
-// WithProcessUtilization reads each process's share of its GPU. It is off by default.
-func WithProcessUtilization(on bool) Option { return func(c *config) { c.processUtilization = on } }
+// WithProcessUtilization reads each process's share of a GPU, whenever wanted
+// says so for its UUID. It costs two calls. By default it is never read.
+func WithProcessUtilization(wanted func(uuid string) bool) Option {
+	return func(c *config) { c.processUtilization = wanted }
+}
 
 const sourceName = "nvml"
 

@@ -24,7 +24,7 @@ import (
 const childVariable = "GPUTL_TEST_LIBRARY"
 
 func runChild(library string) {
-	sampler := gpu.NewSampler(NewSource(WithLibrary(library), WithSysfs(os.DevNull), WithProcessUtilization(true), WithPCIeThroughput(true)), gpu.WithTimeout(time.Minute))
+	sampler := gpu.NewSampler(NewSource(WithLibrary(library), WithSysfs(os.DevNull), WithProcessUtilization(func(string) bool { return true }), WithPCIeThroughput(true)), gpu.WithTimeout(time.Minute))
 	sampler.Snapshot()
 	time.Sleep(minSampleGap)
 	registry := prometheus.NewRegistry()

@@ -120,6 +120,8 @@ func (d *device) readPower(r *gpu.Readings) {
 		SWPowerCap: gpu.Some(d.capped), HWSlowdown: no, SWThermal: no, HWThermal: no, HWPowerBrake: no, SyncBoost: no, Display: no,
 		AppClocks: gpu.Some(d.locked.MaxHertz > 0),
 	}
+	r.ClocksIdle = gpu.Some(d.asleep())
+	r.ViolationSeconds = gpu.Violations{Thermal: zero, BoardLimit: zero, Reliability: zero}
 	r.ThrottledSeconds = gpu.Throttle[gpu.Value]{SWPowerCap: milli(d.cappedSeconds), SWThermal: zero, HWThermal: zero, HWPowerBrake: zero, SyncBoost: zero}
 }
 

@@ -4,13 +4,13 @@ package allocate
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/product"
 	"github.com/gputl/gputl/internal/suggest"
 )
 
@@ -110,9 +110,6 @@ func (r Request) refusal(g *api.GPU) string {
 	return user(g)
 }
 
-// desktop names the programs that are on a workstation's GPUs whether or not anyone computes.
-var desktop = []string{"X", "Xorg", "Xwayland", "gnome-shell", "kwin_x11", "kwin_wayland", "plasmashell", "dwm.exe"}
-
 // Where processes cannot be seen, this much memory or use shows one. Older drivers count up to 1 GiB of their own.
 const (
 	busyBytes = 1 << 30
@@ -121,7 +118,7 @@ const (
 
 // user says who has a GPU, or returns "" if it is free.
 func user(g *api.GPU) string {
-	others := slices.DeleteFunc(slices.Clone(g.Processes), func(p api.Process) bool { return slices.Contains(desktop, path.Base(p.Name)) })
+	others := slices.DeleteFunc(slices.Clone(g.Processes), func(p api.Process) bool { return product.IsDisplayServer(p.Name) })
 	busy := len(others) > 0 || g.Processes == nil && g.Readings.Get("processes").Or(0) > 0
 	for _, w := range g.Workloads {
 		if w.Allocated || busy {

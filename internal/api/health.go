@@ -94,3 +94,8 @@ func withoutLines(findings []health.Finding) []health.Finding {
 	}
 	return findings
 }
+
+// SlurmOutcome is the body and the answer of POST /api/v1/slurm/outcome.
+type SlurmOutcome struct {
+	DrainRefused bool `json:"drain_refused"`
+}

@@ -52,7 +52,7 @@ func (d declarer) asks(cmd *kingpin.CmdClause, action func(*env, *api.Client) er
 
 var commands = []func(declarer){
 	declareStatus, declareHealth, declareCheck, declareEvents, declareChecks, declareDiagnose, declareRepairs, declarePause,
-	declareRegistry, declarePolicy, declareAllocate, declareOptimize, declareSim, declareCompletion,
+	declareRegistry, declarePolicy, declareAllocate, declareOptimize, declareSlurm, declareSim, declareCompletion,
 }
 
 // An exit is an outcome with a status of its own. Its error may be nil.

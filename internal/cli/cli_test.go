@@ -20,6 +20,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/smi"
+	"github.com/gputl/gputl/collector/workload"
 	"github.com/gputl/gputl/internal/cli"
 	"github.com/gputl/gputl/internal/server"
 	"github.com/gputl/gputl/internal/statedir"
@@ -57,7 +58,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	handler := http.NotFoundHandler()
 	if source := sourceOf(ts, args); source != nil {
 		work := ts.Getenv("WORK")
-		config := server.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1"}
+		config := server.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1", Workload: []workload.Option{workload.WithProcfs(work)}}
 		if ts.Getenv("STATE") != "" {
 			config.Files = statedir.Dir(work).Files("test")
 		}

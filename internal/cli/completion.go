@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"time"
 
@@ -52,7 +53,16 @@ func declareCompletion(d declarer) {
 
 // gpuArg adds an argument that names a GPU.
 func (d declarer) gpuArg(cmd *kingpin.CmdClause, help string) *kingpin.ArgClause {
-	return cmd.Arg("id", help).HintAction(d.hints(func(list api.GPUList) (ids []string) {
+	// An empty one is a script's unset variable, and must not mean all GPUs.
+	refuseEmpty := func(c *kingpin.ParseContext) error {
+		for _, element := range c.Elements {
+			if arg, ok := element.Clause.(*kingpin.ArgClause); ok && arg.Model().Name == "id" && *element.Value == "" {
+				return errors.New("the id of a GPU cannot be empty")
+			}
+		}
+		return nil
+	}
+	return cmd.Arg("id", help).Action(refuseEmpty).HintAction(d.hints(func(list api.GPUList) (ids []string) {
 		for i := range list.GPUs {
 			ids = append(ids, display.Name(&list.GPUs[i]))
 		}

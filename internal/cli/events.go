@@ -58,7 +58,7 @@ func printEvents(p *printer, events []health.Event, list api.GPUList) {
 			meanings = append(meanings, e.Meaning)
 		}
 	}
-	p.table([]string{"TIME", "GPU", "EVENT", "N", "ACTION", "PROCESS"}, rows, 5)
+	p.table([]string{"TIME", "GPU", "EVENT", "N", "ACTION", "HIT"}, rows, 5)
 	p.blank()
 	for _, meaning := range meanings {
 		p.line(plain, "%s", meaning)

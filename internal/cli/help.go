@@ -16,13 +16,14 @@ import (
 type group string
 
 const (
-	look   group = "Look"
-	mend   group = "Repair"
-	manage group = "Pools and policy"
-	other  group = "Other"
+	look    group = "Look"
+	mend    group = "Repair"
+	manage  group = "Pools and policy"
+	cluster group = "Cluster"
+	other   group = "Other"
 )
 
-var groups = []group{look, mend, manage, other}
+var groups = []group{look, mend, manage, cluster, other}
 
 // command adds a command. Its examples are what follows "gputl".
 func (d declarer) command(g group, name, help string, examples ...string) *kingpin.CmdClause {

@@ -176,10 +176,14 @@ func Runs(events []health.Event) (runs []EventRun) {
 
 // Hit names whom the events hit, if that is known.
 func (r EventRun) Hit() string {
-	if r.PID.Present() {
-		return fmt.Sprintf("%s[%s]", r.Process, r.PID)
+	var hit []string
+	for _, h := range r.Workloads {
+		hit = append(hit, Holder(h))
 	}
-	return ""
+	if r.PID.Present() {
+		hit = append(hit, fmt.Sprintf("%s[%s]", r.Process, r.PID))
+	}
+	return strings.Join(hit, ", ")
 }
 
 // Place names the GPU or the slice that a workload holds.

@@ -62,7 +62,7 @@ func Warnings(list api.GPUList) (warnings []string) {
 	warn(list.StoreError != "", "Findings are not being stored, so those from before a restart may be missing: "+list.StoreError)
 	warn(list.RegistryError != "", "Registrations cannot be read or stored: "+list.RegistryError)
 	if p := list.Policy; p != nil {
-		warn(p.Error != "", "The policy folder cannot be loaded, so the last good policy, if any, is in force: "+p.Error)
+		warn(p.Error != "", "The policy folder has an error, so the last good policy, if any, is in force: "+p.Error)
 		for _, f := range p.Failures {
 			warn(time.Since(f.Time) < time.Minute, fmt.Sprintf("The rule %s fails: %s", f.Rule, f.Error))
 		}

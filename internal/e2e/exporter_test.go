@@ -72,6 +72,10 @@ func TestEmbeddingExample(t *testing.T) {
 	t.Parallel()
 	example := filepath.Join(t.TempDir(), "embed")
 	run(t, exec.Command("go", "build", "-C", "../..", "-o", example, "./examples/embed"))
+	linked := run(t, exec.Command("go", "version", "-m", example))
+	for _, module := range []string{"starlark", "grpc", "k8s.io", "kingpin"} {
+		Equal(t, "it links "+module, strings.Contains(linked, module), false)
+	}
 	lib, address := nvml.New(t), freeAddress()
 	lib.GPU(1).Set("compute.count", 0)
 	cmd := exec.Command(example, "-listen", address)

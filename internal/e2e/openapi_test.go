@@ -42,7 +42,10 @@ const conversation = `200 GET /
 404 GET /api/v1/optimize?gpu=9
 200 POST /api/v1/optimize/apply {"gpu_id": 0}
 200 POST /api/v1/optimize/revert
+200 POST /api/v1/slurm/refresh
 200 POST /api/v1/sim/fault/1 {"kind": "xid:79"}
+200 POST /api/v1/slurm/summary/7
+200 POST /api/v1/slurm/outcome {"drain_refused": true}
 200 POST /api/v1/sim/fault/1 {"kind": "sxid:20034"}
 200 POST /api/v1/sim/fault/2 {"kind": "missing"}
 400 POST /api/v1/sim/fault/2 {"kind": "nothing"}
@@ -50,6 +53,7 @@ const conversation = `200 GET /
 200 GET /api/v1/gpus/1
 404 GET /api/v1/gpus/9
 200 GET /api/v1/events?limit=1&before=9
+200 GET /api/v1/events
 400 GET /api/v1/events?limit=0
 200 DELETE /api/v1/unregister/0
 404 DELETE /api/v1/unregister/0
@@ -67,8 +71,10 @@ const conversation = `200 GET /
 func TestOpenAPIIsTrue(t *testing.T) {
 	state, policy := ShortTempDir(t), t.TempDir()
 	WriteFile(policy, "rich.gsky", richPolicy)
+	WriteFile(policy, "1.7", "7")
 	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--source=sim", "--sim.gpus=H100+busy,A100+mig,T4",
-		"--state.dir="+state, "--policy.dir="+policy, "--policy.allow-apply"))
+		"--state.dir="+state, "--policy.dir="+policy, "--policy.allow-apply", "--slurm.job-dir="+policy))
+	d.Await(t, "gpu_mig_allocated gpu_instance=7", 1)
 	_, text := Get(t, "http://"+d.Web+"/api/v1/openapi.yaml")
 	spec := Must(openapi3.NewLoader().LoadFromData([]byte(text)))
 	Check(spec.Validate(t.Context()))

@@ -1,4 +1,4 @@
-// Package product matches what people call a GPU with the driver's name for it.
+// Package product knows the names of things: what people call a GPU, and the programs that come with a desktop.
 package product
 
 import (

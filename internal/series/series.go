@@ -24,6 +24,12 @@ func NewFamily(name, help string, labels ...string) *Family {
 	return &Family{desc: prometheus.NewDesc(name, help, labels, nil), counter: strings.HasSuffix(name, "_total")}
 }
 
+// NewForeignFamily describes a metric that follows another program's rules.
+// Its series may have any labels, so its collector must describe nothing.
+func NewForeignFamily(name, help string, counter bool) *Family {
+	return &Family{desc: prometheus.NewDesc(name, help, nil, nil), counter: counter}
+}
+
 // NewGPUFamily describes a metric that has the labels of [Of], and more.
 func NewGPUFamily(name, help string, more ...string) *Family {
 	return NewFamily(name, help, append([]string{"gpu", "uuid"}, more...)...)
@@ -42,9 +48,18 @@ type Labels []*dto.LabelPair
 // With returns l and more pairs, given as name, value, name, value. Bytes that are not UTF-8 are replaced.
 func (l Labels) With(namesAndValues ...string) Labels {
 	l = slices.Grow(slices.Clip(l), len(namesAndValues)/2)
-	for pair := range slices.Chunk(namesAndValues, 2) {
-		l = append(l, &dto.LabelPair{Name: new(pair[0]), Value: new(strings.ToValidUTF8(pair[1], "\uFFFD"))})
+	texts, pairs := slices.Clone(namesAndValues), make([]dto.LabelPair, len(namesAndValues)/2)
+	for i := range pairs {
+		texts[2*i+1] = strings.ToValidUTF8(texts[2*i+1], "\uFFFD")
+		pairs[i].Name, pairs[i].Value = &texts[2*i], &texts[2*i+1]
+		l = append(l, &pairs[i])
 	}
+	return l
+}
+
+// Sorted puts l in the order that a registry wants. It saves sorting labels that many series share.
+func (l Labels) Sorted() Labels {
+	slices.SortFunc(l, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
 	return l
 }
 
@@ -85,7 +100,7 @@ func (w *Writer) Add(f *Family, value float64, labels ...Labels) {
 	for _, l := range labels {
 		m.labels = append(m.labels, l...)
 	}
-	slices.SortFunc(m.labels, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
+	m.labels.Sorted()
 	w.out <- m
 }
 

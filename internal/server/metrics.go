@@ -13,9 +13,19 @@ import (
 	"github.com/gputl/gputl/collector"
 )
 
+// dcgmGroup is what collect[] calls dcgm-exporter's names.
+const dcgmGroup = "dcgm"
+
 // metrics serves all groups that are on, or those of them that collect[] names.
 func (s *Server) metrics() http.Handler {
-	all := sync.OnceValue(func() http.Handler { return s.exporter(s.Groups) })
+	on := s.Groups
+	if s.DCGMOnly {
+		on = nil
+	}
+	if s.DCGM != nil {
+		on = append(slices.Clip(on), dcgmGroup)
+	}
+	all := sync.OnceValue(func() http.Handler { return s.exporter(on) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		wanted := r.URL.Query()["collect[]"]
 		if len(wanted) == 0 {
@@ -23,8 +33,8 @@ func (s *Server) metrics() http.Handler {
 			return
 		}
 		for _, name := range wanted {
-			if !slices.Contains(s.Groups, name) {
-				writeError(w, refuse(http.StatusBadRequest, "collect[]: %.80q is unknown or off; these are on: %s", name, strings.Join(s.Groups, ", ")))
+			if !slices.Contains(on, name) {
+				writeError(w, refuse(http.StatusBadRequest, "collect[]: %.80q is unknown or off; these are on: %s", name, strings.Join(on, ", ")))
 				return
 			}
 		}
@@ -34,8 +44,14 @@ func (s *Server) metrics() http.Handler {
 
 func (s *Server) exporter(groups []string) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector.New(s.Sampler, collector.WithOnlyGroups(groups...)))
-	registry.MustRegister(s.Collectors...)
+	if slices.Contains(groups, dcgmGroup) {
+		registry.MustRegister(s.DCGM)
+	}
+	if !s.DCGMOnly {
+		own := slices.DeleteFunc(slices.Clone(groups), func(name string) bool { return name == dcgmGroup })
+		registry.MustRegister(collector.New(s.Sampler, collector.WithOnlyGroups(own...)))
+		registry.MustRegister(s.Collectors...)
+	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError,
 		ErrorLog:      slog.NewLogLogger(s.Log.Handler(), slog.LevelError),

@@ -184,6 +184,37 @@ paths:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Pause"}}}}
         "401": {$ref: "#/components/responses/NoToken"}
         "404": {$ref: "#/components/responses/NotFound"}
+  /api/v1/slurm/refresh:
+    post:
+      operationId: slurmRefresh
+      summary: For the Slurm hooks. Read the prolog's records anew, and then the GPUs.
+      security: [{token: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GPUList"}}}}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/NotFound"}
+  /api/v1/slurm/summary/{job}:
+    post:
+      operationId: slurmSummary
+      summary: For the epilog. Take a last reading, and add up what a job did with its GPUs.
+      security: [{token: []}]
+      parameters: [{name: job, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/JobUsage"}}}}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/NotFound"}
+  /api/v1/slurm/outcome:
+    post:
+      operationId: slurmOutcome
+      summary: For the Slurm hooks. Set gpu_slurm_drain_refused.
+      security: [{token: []}]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/SlurmOutcome"}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/SlurmOutcome"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/NotFound"}
   /api/v1/sim/fault/{id}:
     post:
       operationId: simFault
@@ -506,6 +537,7 @@ components:
         state: {$ref: "#/components/schemas/State"}
         action: {$ref: "#/components/schemas/Action"}
         meaning: {type: string}
+        workloads: {type: array, items: {$ref: "#/components/schemas/Holder"}, description: "Those that it hit, or may have."}
         origin: {type: string, enum: [driver, kernel, log]}
         pid: {type: integer, nullable: true}
         process: {type: string}
@@ -525,3 +557,38 @@ components:
       required: [kind]
       properties:
         kind: {type: string, description: "Such as lost, hang or xid:79."}
+    Holder:
+      type: object
+      required: [kind]
+      properties:
+        kind: {type: string, enum: [pod, slurm, container, user]}
+        namespace: {type: string}
+        pod: {type: string}
+        container: {type: string}
+        slurm_job: {type: string}
+        user: {type: string}
+        account: {type: string}
+        partition: {type: string}
+    SlurmOutcome:
+      type: object
+      properties:
+        drain_refused: {type: boolean}
+    JobUsage:
+      type: object
+      required: [job, seconds, gpus]
+      properties:
+        job: {type: string}
+        since: {type: string, format: date-time, description: When gputld first saw it.}
+        seconds: {type: number}
+        gpus: {type: array, items: {$ref: "#/components/schemas/GPUUsage"}}
+    GPUUsage:
+      type: object
+      required: [index, uuid, gpu_instance, utilization_ratio, peak_memory_bytes, energy_joules, xids]
+      properties:
+        index: {type: integer, nullable: true}
+        uuid: {type: string}
+        gpu_instance: {type: integer, nullable: true}
+        utilization_ratio: {type: number, nullable: true}
+        peak_memory_bytes: {type: number, nullable: true}
+        energy_joules: {type: number, nullable: true, description: Null if the GPU was shared or sliced.}
+        xids: {type: object, additionalProperties: {type: integer}}

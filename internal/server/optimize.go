@@ -70,7 +70,7 @@ func (s *Server) revert(r *http.Request) (any, *refusal) {
 			}
 			id = g.UUID
 		}
-		steps, err := s.Optimizer.Revert(id)
+		steps, err := s.Optimizer.Revert(s.Monitor.Refresh().Snapshot, id)
 		if err != nil {
 			return nil, refuse(http.StatusInsufficientStorage, "the record of changes cannot be read: %v", err)
 		}

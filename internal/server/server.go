@@ -13,10 +13,12 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/collector/workload"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/optimize"
 	"github.com/gputl/gputl/internal/page"
+	"github.com/gputl/gputl/internal/usage"
 	"github.com/gputl/gputl/policy"
 	"github.com/gputl/gputl/registry"
 )
@@ -26,6 +28,7 @@ type Server struct {
 	Sampler  *gpu.Sampler
 	Monitor  *health.Monitor
 	Registry *registry.Registry
+	Tracker  *workload.Tracker
 	// Policy is nil if there is no policy folder.
 	Policy    *policy.Engine
 	Optimizer *optimize.Optimizer
@@ -43,10 +46,15 @@ type Server struct {
 	Groups []string
 	// Collectors are exported beside the GPUs' own metrics.
 	Collectors []prometheus.Collector
+	// DCGM, if set, has the names of dcgm-exporter. With DCGMOnly, nothing else is exported.
+	DCGM     prometheus.Collector
+	DCGMOnly bool
 	// PublicProcesses shows PIDs and process names on the metrics port too.
 	PublicProcesses bool
 
-	stop func()
+	stop   func()
+	ledger usage.Ledger
+	hooks  *SlurmMetrics
 }
 
 // Access is how far a listener's clients are trusted.
@@ -89,6 +97,9 @@ func (s *Server) routes(access Access) []route {
 		{http.MethodPost, "/api/v1/forget/{id}", s.guard(access, s.forget)},
 		{http.MethodPost, "/api/v1/pause", s.guard(access, s.pause)},
 		{http.MethodPost, "/api/v1/resume", s.guard(access, s.resume)},
+		{http.MethodPost, "/api/v1/slurm/refresh", s.admit(access, s.slurmRefresh)},
+		{http.MethodPost, "/api/v1/slurm/summary/{job}", s.admit(access, s.slurmSummary)},
+		{http.MethodPost, "/api/v1/slurm/outcome", s.admit(access, s.slurmOutcome)},
 		{http.MethodPost, "/api/v1/sim/fault/{id}", s.guard(access, s.simFault)},
 		{http.MethodPost, "/api/v1/sim/heal/{id}", s.guard(access, s.simHeal)},
 		{http.MethodGet, "/{$}", http.HandlerFunc(v.page)},

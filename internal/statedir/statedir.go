@@ -40,6 +40,12 @@ func (d Dir) Socket() string { return filepath.Join(string(d), "gputld.sock") }
 // Token is the path of the API's token.
 func (d Dir) Token() string { return filepath.Join(string(d), "token") }
 
+// SlurmJobs is the folder of the prolog's records.
+func (d Dir) SlurmJobs() string { return filepath.Join(string(d), "slurm-jobs") }
+
+// SlurmDrains is the path of the hooks' record of drains.
+func (d Dir) SlurmDrains() string { return filepath.Join(string(d), "slurm-drains.json") }
+
 // Files are the paths of what is stored about one source's GPUs. An empty one stores nothing.
 type Files struct{ Health, Registry, Policy, Changes string }
 

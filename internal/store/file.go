@@ -107,7 +107,20 @@ func (f *File) Save(data json.RawMessage) error {
 	if err := f.acquire(); err != nil {
 		return err
 	}
-	return Replace(f.path, fmt.Appendf(nil, `{"version":%d,"data":%s}`+"\n", f.version, data))
+	return Replace(f.path, wrap(f.version, data))
+}
+
+func wrap(version int, data []byte) []byte {
+	return fmt.Appendf(nil, `{"version":%d,"data":%s}`+"\n", version, data)
+}
+
+// Share writes a document that has one writer, and that another user may have to read. Its folder must exist.
+func Share(path string, version int, document any) error {
+	data, err := json.Marshal(document)
+	if err != nil {
+		return err
+	}
+	return replace(path, wrap(version, data), 0o644)
 }
 
 // Close lets another process use the file.
@@ -119,14 +132,17 @@ func (f *File) Close() {
 }
 
 // Replace writes a file that only its owner can read, so that it holds either the old content or all of the new.
-func Replace(path string, content []byte) error {
+func Replace(path string, content []byte) error { return replace(path, content, 0o600) }
+
+func replace(path string, content []byte, mode fs.FileMode) error {
 	// A fixed name, so that crashes leave one such file at most.
 	temporary := path + ".new"
 	_ = os.Remove(temporary) // If it stays, the next line fails.
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
+	_ = file.Chmod(mode) // The umask may have narrowed it. Not every system can do this.
 	if _, err = file.Write(content); err == nil {
 		err = file.Sync()
 	}

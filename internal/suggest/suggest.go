@@ -50,3 +50,8 @@ func Nearest(word string, choices []string) (best string) {
 	}
 	return best
 }
+
+// IsSlip reports whether two words differ by two letters at most.
+func IsSlip(a, b string) bool {
+	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= 2
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/gputl/gputl/collector/dcgm"
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+)
+
+// dcgmOptions returns nil if dcgm-exporter's names are off.
+func (f *flags) dcgmOptions(logger *slog.Logger) ([]dcgm.Option, error) {
+	if !f.dcgm && !f.dcgmOnly && f.dcgmCounters == "" {
+		return nil, nil
+	}
+	options := []dcgm.Option{dcgm.WithXidText(xidText)}
+	switch f.dcgmHostname {
+	case "both":
+	case "none":
+		options = append(options, dcgm.WithHostnameLabels())
+	default:
+		options = append(options, dcgm.WithHostnameLabels(f.dcgmHostname))
+	}
+	if f.dcgmCounters == "" {
+		return options, nil
+	}
+	file, err := os.Open(f.dcgmCounters)
+	if err != nil {
+		return nil, fmt.Errorf("--dcgm.counters: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	counters, err := dcgm.ParseCounters(file)
+	if err != nil {
+		return nil, fmt.Errorf("--dcgm.counters: %s: %w", f.dcgmCounters, err)
+	}
+	for _, warning := range counters.Warnings() {
+		logger.Warn(warning, "file", f.dcgmCounters)
+	}
+	return append(options, dcgm.WithCounters(counters)), nil
+}
+
+func xidText(code int) string {
+	_, meaning, _ := strings.Cut(health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}).Meaning, ": ")
+	return strings.TrimSuffix(meaning, ".")
+}

@@ -1,0 +1,124 @@
+package dcgm
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/sim"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+type fixed struct{ s gpu.Snapshot }
+
+func (f *fixed) Snapshot() *gpu.Snapshot { return new(f.s) }
+
+func machine(list string) *fixed {
+	sampler := gpu.NewSampler(Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs(list))...))))
+	defer func() { Check(sampler.Close()) }()
+	return &fixed{*sampler.Snapshot()}
+}
+
+func counters(text string) *Counters { return Must(ParseCounters(strings.NewReader(text))) }
+
+func TestLabels(t *testing.T) {
+	m := machine("H100+idle,A100+mig+idle,T4")
+	m.s.GPUs[2].Status, m.s.GPUs[2].Readings = gpu.StatusLost, gpu.Readings{}
+	pod := func(name string) gpu.Holder {
+		return gpu.Holder{Kind: gpu.WorkloadPod, Namespace: "ns", Pod: name, Container: "c"}
+	}
+	held := map[string][]gpu.Workload{
+		m.s.GPUs[0].UUID: {{Holder: pod("first"), Allocated: true}, {Holder: pod("last"), Allocated: true}, {Holder: pod("stray")}},
+		m.s.GPUs[1].UUID: {
+			{Holder: gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: "1"}, Allocated: true, GPUInstance: gpu.Some(8)},
+			{Holder: gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: "parent"}, Allocated: true},
+		},
+	}
+	s := Gather(t, New(m, WithHostname("n1"), WithWorkloads(func(*gpu.Snapshot) map[string][]gpu.Workload { return held })))
+	for _, line := range []string{
+		`DCGM_FI_DEV_FB_USED{DCGM_FI_DRIVER_VERSION="580.105.08",Hostname="n1",UUID="` + m.s.GPUs[0].UUID + `",container="c",device="nvidia0",gpu="0",` +
+			`hostname="n1",modelName="NVIDIA H100 80GB HBM3",namespace="ns",pci_bus_id="00000000:18:00.0",pod="last"} 0`,
+		`DCGM_FI_DEV_FB_FREE{DCGM_FI_DRIVER_VERSION="580.105.08",GPU_I_ID="7",GPU_I_PROFILE="1g.10gb",Hostname="n1",UUID="` + m.s.GPUs[1].UUID + `",device="nvidia1",gpu="1",` +
+			`hostname="n1",modelName="NVIDIA A100-SXM4-80GB",pci_bus_id="00000000:30:00.0"} 9728`,
+	} {
+		Equal(t, "has "+line, strings.Contains(string(s), line+"\n"), true)
+	}
+	Equal(t, "temperatures", len(s.Values("DCGM_FI_DEV_GPU_TEMP")), 1+7)
+	s.Want(t, "DCGM_FI_DEV_FB_USED hpc_job=1 GPU_I_ID=8", 0)
+	s.Want(t, "DCGM_FI_DEV_GPU_UTIL", 0)
+	Equal(t, "series of the parent's job, and of a lost GPU", len(s.Values("", "hpc_job=parent"))+len(s.Values("", "gpu=2")), 0)
+	Equal(t, "the other spelling", strings.Contains(string(Gather(t, New(m, WithHostnameLabels("Hostname")))), "hostname="), false)
+}
+
+func TestFieldsThatNeedThePast(t *testing.T) {
+	m := machine("H100")
+	c := New(m, WithCounters(counters("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL,gauge,x\nDCGM_FI_DEV_XID_ERRORS,gauge,x\nDCGM_EXP_XID_ERRORS_COUNT,gauge,x")))
+	g, old := &m.s.GPUs[0], gpu.XidCount{Code: 13, Count: 4, Last: m.s.Time.Add(-time.Hour)}
+	after := func(d time.Duration, kib float64, xids ...gpu.XidCount) Scrape {
+		m.s.Time, g.Xids = m.s.Time.Add(d), append([]gpu.XidCount{old}, xids...)
+		g.Readings.NVLink.Bytes = gpu.Directions{Transmit: gpu.Some(kib * 1024), Receive: gpu.Some(kib * 1024)}
+		return Gather(t, c)
+	}
+	s := after(0, 1e6)
+	s.Want(t, "DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", 0)
+	s.Want(t, "DCGM_FI_DEV_XID_ERRORS err_code=0", 0)
+	s.Want(t, "DCGM_EXP_XID_ERRORS_COUNT window_size_in_ms=300000", 0)
+
+	fresh := gpu.XidCount{Code: 31, Count: 2, Last: m.s.Time.Add(5 * time.Second)}
+	for _, d := range []time.Duration{10 * time.Second, 0} {
+		s = after(d, 2e6, fresh)
+		s.Want(t, "DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", 200)
+		s.Want(t, "DCGM_FI_DEV_XID_ERRORS err_code=31", 31)
+		s.Want(t, "DCGM_EXP_XID_ERRORS_COUNT xid=31", 2)
+	}
+	s = after(5*time.Minute, 0, fresh)
+	s.Want(t, "DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", 0)
+	s.Want(t, "DCGM_EXP_XID_ERRORS_COUNT", 0)
+}
+
+func TestCountersAsPeopleSaveThem(t *testing.T) {
+	const want = "# HELP DCGM_FI_DEV_FB_TOTAL All of it, in MiB\n# TYPE DCGM_FI_DEV_FB_TOTAL counter\n"
+	m := machine("T4")
+	for _, text := range []string{
+		"DCGM_FI_DEV_FB_TOTAL, counter, All of it, in MiB",
+		"\ufeff# A comment\r\n  \t# indented, too\r\n \r\n\tDCGM_FI_DEV_FB_TOTAL ,\tCounter ,  All of it, in MiB \r\n",
+		"\"# Saved, by a spreadsheet\",,\r,,\r\"DCGM_FI_DEV_FB_TOTAL\",counter,\"All of it, in MiB\",,\r",
+		"DCGM_FI_DEV_FB_TOTAL, counter, All of it, in MiB\nDCGM_FI_DEV_FB_TOTAL, gauge, Again",
+	} {
+		s := Gather(t, New(m, WithCounters(counters(text))))
+		Equal(t, fmt.Sprintf("%q", text), strings.HasPrefix(string(s), want), true)
+		s.Want(t, "DCGM_FI_DEV_FB_TOTAL", 15360)
+	}
+
+	c := counters("dcgm_fb_free,gauge,\nDCGM_FI_DEV_SERIAL,label,x\nDCGM_FI_CUDA_DRIVER_VERSION,label,x\nDCGM_FI_DEV_GPU_TMP,gauge,x\nDCGM_FI_DEV_GPU_TMP,gauge,x\nDCGM_FI_DEV_NAME,gauge,x")
+	Equal(t, "labels", len(Gather(t, New(m, WithCounters(c))).Values("dcgm_fb_free", "DCGM_FI_DEV_SERIAL="+m.s.GPUs[0].Serial, "DCGM_FI_CUDA_DRIVER_VERSION=13000")), 1)
+	Equal(t, "warnings", strings.Join(c.Warnings(), "\n"), "line 4: DCGM_FI_DEV_GPU_TMP is left out: gputl cannot supply it; the nearest that it can is DCGM_FI_DEV_GPU_TEMP\n"+
+		"line 6: DCGM_FI_DEV_NAME is left out: it is text, so its type must be label")
+
+	for text, want := range map[string]string{
+		"\n#\nDCGM_FI_DEV_GPU_TEMP, gauge": "line 3: ", "DCGM_FI_DEV_GPU_TEMP;gauge;x": "line 1: ", "\r\nDCGM_FI_DEV_GPU_TEMP, guage, x": "line 2: the type",
+		"DCGM FIELD, gauge, x": "line 1: ", "# nothing": "it names no metric", "\n" + strings.Repeat("x", 1<<17): "line 2: ",
+	} {
+		_, err := ParseCounters(strings.NewReader(text))
+		Equal(t, fmt.Sprint("error ", err), strings.HasPrefix(fmt.Sprint(err), want), true)
+	}
+}
+
+func TestFieldsPage(t *testing.T) {
+	page := "<!-- Written by `make docs`. Do not edit. -->\n\n# DCGM fields\n\nWhat a [counters file](dcgm.md#counters-files) can name. " +
+		"Those with a type are exported by default.\n\n| Field | Default | | Other names |\n|---|---|---|---|\n"
+	everything, seen := "", map[string]bool{}
+	for _, f := range allFields() {
+		page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", f.names[0], f.usually, f.help, strings.Join(f.names[1:], ", "))
+		for _, name := range f.names {
+			Equal(t, name+" stands twice", seen[name], false)
+			if seen[name] = true; f.text == nil {
+				everything += name + ",gauge,\n"
+			}
+		}
+	}
+	Golden(t, "../../docs/dcgm-fields.md", page)
+	Gather(t, New(machine("H100,A100+mig,RTX5070Ti"), WithCounters(counters(everything)))).Want(t, "DCGM_FI_DEV_POWER_MGMT_LIMIT_MIN gpu=2", 250)
+}

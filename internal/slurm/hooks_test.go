@@ -1,0 +1,226 @@
+package slurm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func story(t *testing.T, test func(*node)) {
+	synctest.Test(t, func(t *testing.T) { test(newCluster(10, 0).node(t, 0)) })
+}
+
+const xid48 = "gputl: GPU 1 xid_48 (reset_gpu)"
+
+func TestDrainAndResume(t *testing.T) {
+	story(t, func(n *node) {
+		n.slurmNode().Comment = "rack 4"
+		n.check(None, "")
+		n.condemn(1, "xid", "xid_48")
+		n.DryRun = true
+		n.check(Drain, "")
+		Equal(t, "updates in a dry run", n.cluster.updates, 0)
+		n.DryRun = false
+		n.check(Drain, xid48)
+		Equal(t, "comment", n.slurmNode().Comment, "rack 4")
+		n.check(None, xid48)
+		n.condemn(0, "ecc", "uncorrected")
+		const both = "gputl: GPU 0 uncorrected (reset_gpu), GPU 1 xid_48 (reset_gpu)"
+		n.check(Drain, both)
+
+		for _, doubt := range []func(){
+			func() { n.list.Driver.Paused = true }, func() { n.list.Node.State = health.Unknown }, func() { n.list.StoreError = "corrupt" },
+		} {
+			n.heal()
+			doubt()
+			n.check(None, both)
+		}
+		n.heal()
+		n.dead = true
+		n.check("", both)
+		n.dead = false
+		n.check(Resume, "")
+
+		time.Sleep(25 * time.Hour)
+		n.condemn(1, "xid", "xid_48")
+		n.check(Drain, xid48)
+		n.heal()
+		n.check(Resume, "")
+		time.Sleep(23 * time.Hour)
+		n.condemn(1, "xid", "xid_48")
+		n.check(Drain, xid48+byHand)
+		n.check(None, xid48+byHand)
+		n.heal()
+		time.Sleep(48 * time.Hour)
+		n.check(None, xid48+byHand)
+	})
+}
+
+func TestSomeoneElsesDrainStays(t *testing.T) {
+	for _, state := range []string{"drain", "down", "fail"} {
+		story(t, func(n *node) {
+			const reason = "new disk; not gputl: really"
+			n.slurmNode().States, n.slurmNode().Reason = []string{state}, reason
+			n.check(None, reason)
+			n.condemn(1, "presence", "lost")
+			n.check(None, reason)
+			Equal(t, "updates", n.cluster.updates, 0)
+		})
+	}
+}
+
+func TestABrokenDriver(t *testing.T) {
+	for name, want := range map[string]string{"version_mismatch": "gputl: driver version_mismatch (check_driver)", "no_permission": "", "paused": "", "no GPUs in Slurm": ""} {
+		story(t, func(n *node) {
+			n.list.Driver = api.Driver{Error: &api.DriverError{Reason: gpu.DriverReason(name)}, Paused: name == "paused"}
+			n.list.Node = health.Verdict{State: health.Unknown, Findings: []health.Finding{{Check: "presence", Reason: "no_driver", State: health.Unknown, Since: time.Now()}}}
+			n.slurmNode().HasGPUs = name != "no GPUs in Slurm"
+			time.Sleep(9 * time.Minute)
+			n.check(None, "")
+			time.Sleep(time.Minute)
+			Must(n.Healthcheck(n.Context()))
+			Equal(t, name, n.slurmNode().Reason, want)
+		})
+	}
+}
+
+func TestTheCapHoldsWhenAllCheckAtOnce(t *testing.T) {
+	for seed := range uint64(15) {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster(40, seed)
+			c.nodes[0].States, c.nodes[0].Reason = []string{"drain"}, "an administrator's"
+			c.nodes[1].Comment = fmt.Sprintf("[gputl claim %d]", time.Now().Add(-time.Hour).Unix())
+			var nodes []*node
+			var hooks sync.WaitGroup
+			for i := range c.nodes[2:] {
+				n := c.node(t, 2+i)
+				n.condemn(1, "site", "lost")
+				nodes = append(nodes, n)
+				hooks.Go(func() {
+					if i%2 == 0 {
+						Must(n.Healthcheck(n.Context()))
+						return
+					}
+					o, refuse, err := n.Prolog(n.Context())
+					Check(err)
+					Equal(t, "the job is refused", refuse, o.Action == Drain)
+				})
+			}
+			hooks.Wait()
+			Equal(t, "no more than the cap at any time, and some", c.mostDrained >= 1 && c.mostDrained <= 4, true)
+			for _, n := range nodes {
+				Must(n.Healthcheck(n.Context()))
+				Equal(t, "refusal reported", n.refused, !n.slurmNode().isOurs())
+				Equal(t, "comment", n.slurmNode().Comment, "")
+			}
+			Equal(t, "drained in the end", c.mostDrained, 4)
+
+			lost := c.node(t, 1)
+			lost.condemn(1, "xid", "xid_79")
+			lost.check(Drain, "gputl: GPU 1 xid_79 (reset_gpu)")
+		})
+	}
+}
+
+func TestCaps(t *testing.T) {
+	nodes := slices.Concat(newCluster(25, 0).nodes, make([]Node, 100))
+	for text, want := range map[string]int{"10%": 2, "1%": 1, "0%": 0, "100%": 25, "7": 7, "0": 0} {
+		Equal(t, text, Must(ParseCap(text)).of(nodes), want)
+	}
+	for _, text := range []string{"", "0.1", "101%", "-1", "NaN%", "many"} {
+		_, err := ParseCap(text)
+		Equal(t, text+" is refused", err != nil, true)
+	}
+}
+
+func TestWhenThePrologRefusesAJob(t *testing.T) {
+	unreachable := func(n *node) { n.cluster.err = errors.New("no slurmctld") }
+	for name, c := range map[string]struct {
+		gpu    int
+		reason string
+		change func(*node)
+		want   bool
+	}{
+		"its GPU is unhealthy":     {1, "xid_48", func(*node) {}, true},
+		"another is":               {0, "xid_48", func(*node) {}, false},
+		"it has no GPU":            {1, "xid_48", func(n *node) { delete(n.env, "SLURM_JOB_GPUS") }, false},
+		"gputld is dead":           {1, "xid_48", func(n *node) { n.dead = true }, false},
+		"the cap is reached":       {1, "xid_48", func(n *node) { n.Cap = Cap{} }, false},
+		"the cap, and a lost GPU":  {1, "xid_79", func(n *node) { n.Cap = Cap{} }, true},
+		"no slurmctld":             {1, "xid_48", unreachable, false},
+		"no slurmctld, a lost GPU": {1, "xid_79", unreachable, true},
+		"a dry run":                {1, "xid_48", func(n *node) { n.DryRun = true }, false},
+		"drained a moment ago":     {1, "xid_48", func(n *node) { n.slurmNode().States = []string{"drain"} }, true},
+		"nothing can be stored":    {1, "xid_48", func(n *node) { n.State = "/dev/null/x" }, true},
+	} {
+		story(t, func(n *node) {
+			n.condemn(c.gpu, "xid", c.reason)
+			c.change(n)
+			_, refuse, _ := n.Prolog(n.Context())
+			Equal(t, name, refuse, c.want)
+		})
+	}
+}
+
+func TestSlurmsNumbers(t *testing.T) {
+	detected := WriteFile(t.TempDir(), "gres.conf", "# Ours\nautodetect=nvml\n")
+	byHand := WriteFile(t.TempDir(), "gres.conf", "#AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]\n")
+	for _, c := range []struct{ order, gres, slurm, cuda, want string }{
+		{OrderAuto, byHand, "0,3", "0,3", "[nvidia0 nvidia3]"},
+		{OrderAuto, detected, "0,3", "0,3", "[0 3]"},
+		{OrderFile, detected, "0", "GPU-a,MIG-b", "[GPU-a MIG-b]"},
+		{OrderFile, byHand, "GPU-a", "", "[GPU-a]"},
+		{OrderFile, byHand, "", "2", "[nvidia2]"},
+		{OrderFile, byHand, "", "NoDevFiles", "[]"},
+		{"2,3", byHand, "1,2", "", "[nvidia3 slurm:2]"},
+	} {
+		env := map[string]string{"SLURM_CONF": filepath.Join(filepath.Dir(c.gres), "slurm.conf"), "SLURM_JOB_GPUS": c.slurm, "CUDA_VISIBLE_DEVICES": c.cuda}
+		Equal(t, fmt.Sprint(c), fmt.Sprint(Must(devicesFrom(func(name string) string { return env[name] }, c.order))), c.want)
+	}
+	_, err := jobFrom(func(string) string { return "../7" })
+	Equal(t, "a job's id that is a path is refused", err != nil, true)
+}
+
+func TestRecordsExpire(t *testing.T) {
+	story(t, func(n *node) {
+		jobs := func(r Records) (ids string) {
+			for _, claim := range Must(r.Allocations(n.Context())).Claims {
+				ids += claim.SlurmJob
+			}
+			return ids
+		}
+		n.dead = true
+		for _, id := range []string{"1", "2", "3"} {
+			n.env["SLURM_JOB_ID"] = id
+			_, _, _ = n.Prolog(n.Context())
+			Check(os.Chtimes(n.records().path(id), time.Time{}, time.Now()))
+		}
+		WriteFile(n.records().Dir, "4.json", `{"version": 2, "data": {"id": "4"}}`)
+		_, _ = n.Epilog(n.Context())
+		Equal(t, "with gputld dead", jobs(n.records()), "12")
+		Equal(t, "after a reboot", jobs(Records{n.records().Dir, "other"}), "")
+
+		n.cluster.jobs = map[string]bool{"2": true}
+		n.check("", "")
+		Equal(t, "while they are new", jobs(n.records()), "12")
+		for range 3 {
+			time.Sleep(5 * 24 * time.Hour)
+			n.check("", "")
+			Equal(t, "once Slurm is asked", jobs(n.records()), "2")
+		}
+		time.Sleep(8 * 24 * time.Hour)
+		Equal(t, "with no health check", jobs(n.records()), "")
+		Must(os.Stat(n.records().path("4")))
+	})
+}

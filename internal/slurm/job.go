@@ -1,0 +1,73 @@
+package slurm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// jobFrom reads the environment that slurmd gives a prolog or an epilog. No user can set any of that.
+func jobFrom(getenv func(string) string) (Job, error) {
+	job := Job{
+		ID: cmp.Or(getenv("SLURM_JOB_ID"), getenv("SLURM_JOBID")), SLUID: getenv("SLURM_JOB_SLUID"),
+		User: cmp.Or(getenv("SLURM_JOB_USER"), getenv("SLURM_JOB_UID")), Account: getenv("SLURM_JOB_ACCOUNT"), Partition: getenv("SLURM_JOB_PARTITION"),
+	}
+	if !recordName.MatchString(job.ID + ".json") {
+		return job, errors.New("SLURM_JOB_ID is not a job's number; this command is for slurmd to run")
+	}
+	return job, nil
+}
+
+// The ways in which Slurm numbers GPUs. An order can also be a list of minor numbers.
+const (
+	// OrderAuto is OrderPCI if gres.conf has AutoDetect=nvml, and else OrderFile.
+	OrderAuto = "auto"
+	// OrderFile has /dev/nvidiaN for GPU N.
+	OrderFile = "file"
+	// OrderPCI is that of NVML's indexes.
+	OrderPCI = "pci"
+)
+
+var (
+	minorList  = regexp.MustCompile(`^\d+(,\d+)*$`)
+	autoDetect = regexp.MustCompile(`(?im)^[^#\n]*\bAutoDetect=nvml\b`)
+)
+
+// devicesFrom returns the job's GPUs as a workload.Claim names them.
+func devicesFrom(getenv func(string) string, order string) (devices []string, err error) {
+	if order == OrderAuto {
+		conf, _ := os.ReadFile(filepath.Join(filepath.Dir(cmp.Or(getenv("SLURM_CONF"), "/etc/slurm/slurm.conf")), "gres.conf"))
+		if order = OrderFile; autoDetect.Match(conf) {
+			order = OrderPCI
+		}
+	}
+	if order != OrderFile && order != OrderPCI && !minorList.MatchString(order) {
+		return nil, fmt.Errorf("--gpu-order is auto, file, pci or a list of minor numbers, not %q", order)
+	}
+	// Where Slurm knows UUIDs, only CUDA's variable has them. A share of a GPU may be in that one alone.
+	list := getenv("CUDA_VISIBLE_DEVICES")
+	if !strings.Contains(list, "GPU-") && !strings.Contains(list, "MIG-") {
+		list = cmp.Or(getenv("SLURM_JOB_GPUS"), list)
+	}
+	minors := strings.Split(order, ",")
+	for item := range strings.SplitSeq(list, ",") {
+		item = strings.TrimSpace(item)
+		switch n, err := strconv.ParseUint(item, 10, 16); {
+		case item == "" || item == "NoDevFiles":
+		case err != nil || order == OrderPCI:
+			devices = append(devices, item)
+		case order == OrderFile:
+			devices = append(devices, "nvidia"+item)
+		case int(n) < len(minors):
+			devices = append(devices, "nvidia"+minors[n])
+		default:
+			devices = append(devices, "slurm:"+item) // It is counted as unresolved.
+		}
+	}
+	return devices, nil
+}

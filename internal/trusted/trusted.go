@@ -1,0 +1,62 @@
+// Package trusted reads the files of a folder that no ordinary user can have written.
+package trusted
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gputl/gputl/internal/textfile"
+)
+
+const maxBytes = 64 << 10
+
+// A File is a small text file.
+type File struct {
+	Name, Text string
+	Changed    time.Time
+}
+
+// ReadDir reads the plain files with a wanted name. It passes over those that
+// anyone can write, that belong to none of root, this process's user and the
+// folder's owner, or that vanish meanwhile.
+func ReadDir(dir string, wanted func(name string) bool) (files []File, err error) {
+	folder, err := os.Stat(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if !wanted(entry.Name()) {
+			continue
+		}
+		info, err := entry.Info()
+		if err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes || !isTrusted(info, folder) {
+			continue
+		}
+		switch text, err := read(filepath.Join(dir, entry.Name()), info); {
+		case err == nil:
+			files = append(files, File{entry.Name(), text, info.ModTime()})
+		case !os.IsNotExist(err):
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+func read(path string, judged os.FileInfo) (string, error) {
+	f, err := os.OpenFile(path, openFlags, 0)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	if opened, err := f.Stat(); err != nil || !os.SameFile(opened, judged) {
+		return "", os.ErrNotExist
+	}
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), maxBytes))
+	return string(data), err
+}
