@@ -122,6 +122,9 @@ func parseLine(text string) (name string, k kind, help string, err error) {
 		return "", "", "", fmt.Errorf("%.80q is not of the form FIELD, type, help", text)
 	}
 	name, k, help = unquote(parts[0]), kind(strings.ToLower(unquote(parts[1]))), unquote(strings.TrimRight(parts[2], ", \t"))
+	if strings.HasPrefix(name, "DCGM_EXP_") && k != counter { // dcgm-exporter takes any type for these.
+		k = gauge
+	}
 	switch {
 	case !fieldName.MatchString(name):
 		err = fmt.Errorf("%.80q is not the name of a field", name)

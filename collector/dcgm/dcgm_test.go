@@ -97,6 +97,7 @@ func TestCountersAsPeopleSaveThem(t *testing.T) {
 	Equal(t, "warnings", strings.Join(c.Warnings(), "\n"), "line 4: DCGM_FI_DEV_GPU_TMP is left out: gputl cannot supply it; the nearest that it can is DCGM_FI_DEV_GPU_TEMP\n"+
 		"line 6: DCGM_FI_DEV_NAME is left out: it is text, so its type must be label")
 
+	Equal(t, "warnings for an exporter's own field of any type", len(counters("DCGM_EXP_XID_ERRORS_COUNT, count, x").Warnings()), 0)
 	for text, want := range map[string]string{
 		"\n#\nDCGM_FI_DEV_GPU_TEMP, gauge": "line 3: ", "DCGM_FI_DEV_GPU_TEMP;gauge;x": "line 1: ", "\r\nDCGM_FI_DEV_GPU_TEMP, guage, x": "line 2: the type",
 		"DCGM FIELD, gauge, x": "line 1: ", "# nothing": "it names no metric", "\n" + strings.Repeat("x", 1<<17): "line 2: ",

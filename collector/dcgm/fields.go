@@ -164,6 +164,9 @@ func allFields() []*field {
 		number(optIn, "PROF_PIPE_FP64_ACTIVE PROF_FP64_UTIL_RATIO", "Share of time in which FP64 units were busy.", func(e in) value { return e.activity.FP64Ratio }),
 		number(optIn, "PROF_PIPE_FP32_ACTIVE PROF_FP32_UTIL_RATIO", "Share of time in which FP32 units were busy.", func(e in) value { return e.activity.FP32Ratio }),
 		number(optIn, "PROF_PIPE_FP16_ACTIVE PROF_FP16_UTIL_RATIO", "Share of time in which FP16 units were busy.", func(e in) value { return e.activity.FP16Ratio }),
+		number(optIn, "PROF_PIPE_INT_ACTIVE", "Share of time in which integer units were busy.", func(e in) value { return e.activity.IntegerRatio }),
+		number(optIn, "PROF_PIPE_TENSOR_HMMA_ACTIVE", "Share of time in which tensor cores worked at half precision.", func(e in) value { return e.activity.TensorHalfRatio }),
+		number(optIn, "PROF_PIPE_TENSOR_IMMA_ACTIVE", "Share of time in which tensor cores worked on integers.", func(e in) value { return e.activity.TensorIntegerRatio }),
 
 		number(gauge, "DEV_VGPU_LICENSE_STATUS", "0 on a GPU that needs no vGPU licence.", func(e in) value { return unlicensed(e.gpu) }),
 		number(optIn, "DEV_PERSISTENCE_MODE DEV_GPU_PERSISTENCE_MODE", "Whether persistence mode is on.", func(e in) value { return flag(e.PersistenceMode) }),

@@ -89,6 +89,8 @@ type Activity struct {
 	FP64Ratio        Value `range:"0,1"`
 	FP32Ratio        Value `range:"0,1"`
 	FP16Ratio        Value `range:"0,1"`
+	// Only dcgm-exporter's names show these.
+	IntegerRatio, TensorHalfRatio, TensorIntegerRatio Value `range:"0,1"`
 }
 
 // Process is one process on a GPU, or on one of its MIG instances.

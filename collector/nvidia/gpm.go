@@ -40,7 +40,7 @@ type gpmMetric struct {
 	into *gpu.Value
 }
 
-func (g *gpmResult) metrics() [12]gpmMetric {
+func (g *gpmResult) metrics() [15]gpmMetric {
 	return [...]gpmMetric{
 		{nvml.GPM_METRIC_GRAPHICS_UTIL, gpmPercent, &g.activity.GraphicsRatio},
 		{nvml.GPM_METRIC_SM_UTIL, gpmPercent, &g.activity.SMRatio},
@@ -50,6 +50,9 @@ func (g *gpmResult) metrics() [12]gpmMetric {
 		{nvml.GPM_METRIC_FP64_UTIL, gpmPercent, &g.activity.FP64Ratio},
 		{nvml.GPM_METRIC_FP32_UTIL, gpmPercent, &g.activity.FP32Ratio},
 		{nvml.GPM_METRIC_FP16_UTIL, gpmPercent, &g.activity.FP16Ratio},
+		{nvml.GPM_METRIC_INTEGER_UTIL, gpmPercent, &g.activity.IntegerRatio},
+		{nvml.GPM_METRIC_HMMA_TENSOR_UTIL, gpmPercent, &g.activity.TensorHalfRatio},
+		{nvml.GPM_METRIC_IMMA_TENSOR_UTIL, gpmPercent, &g.activity.TensorIntegerRatio},
 		{nvml.GPM_METRIC_PCIE_TX_PER_SEC, mebi, &g.pcie.Transmit},
 		{nvml.GPM_METRIC_PCIE_RX_PER_SEC, mebi, &g.pcie.Receive},
 		{nvml.GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC, mebi, &g.nvlink.Transmit},

@@ -43,6 +43,7 @@ func (d *device) activityOf(w work) gpu.Activity {
 	return gpu.Activity{
 		GraphicsRatio: milli(w.utilization), SMRatio: share(0.88), SMOccupancyRatio: share(0.35), TensorRatio: share(0.55),
 		DRAMRatio: share(0.4), FP64Ratio: zero, FP32Ratio: share(0.06), FP16Ratio: share(0.03),
+		IntegerRatio: share(0.02), TensorHalfRatio: share(0.5), TensorIntegerRatio: zero,
 	}
 }
 

@@ -29,13 +29,16 @@ type holder struct {
 	gpu.Holder
 	// astray is true if one of its devices could not be found, so that wherever it runs may be that.
 	astray bool
+	// claims is true if a source says what it was given.
+	claims bool
 }
 
 // A tenant is a holder at one place.
 type tenant struct {
 	*holder
-	allocated bool
-	processes []*gpu.Process
+	// given is true if a source says that it has the place, and allocated also if that is inferred.
+	given, allocated bool
+	processes        []*gpu.Process
 }
 
 // identity leaves out what one source may know of a job, and another not.
@@ -109,11 +112,12 @@ func (m *machine) allocate(answer *Allocations) (unresolved int) {
 	m.answers = append(m.answers, answer)
 	for _, claim := range answer.Claims {
 		h := m.holderFor(claim.Holder)
+		h.claims = true
 		for _, id := range claim.Devices {
 			if p, ok := m.resolve(id); !ok {
 				unresolved, h.astray = unresolved+1, true
 			} else if t := m.tenantAt(p, h); t != nil {
-				t.allocated = true
+				t.given, t.allocated = true, true
 			}
 		}
 	}
@@ -122,6 +126,9 @@ func (m *machine) allocate(answer *Allocations) (unresolved int) {
 
 // holderOf says whose a process at a place is.
 func (m *machine) holderOf(o *owner, p place) *holder {
+	if h := m.vouchedFor(o.professed, p); h != nil {
+		return h
+	}
 	for _, answer := range m.answers {
 		if h, ok := answer.Aliases[o.alias]; ok && o.alias != "" {
 			return m.holderFor(h)
@@ -137,11 +144,33 @@ func (m *machine) holderOf(o *owner, p place) *holder {
 	return m.holderFor(o.Holder)
 }
 
+// vouchedFor returns a job, by its id or SLUID, if a source says that it was given a place.
+func (m *machine) vouchedFor(job string, p place) *holder {
+	if job == "" {
+		return nil
+	}
+	for _, answer := range m.answers {
+		job = cmp.Or(answer.Aliases[job].SlurmJob, job)
+	}
+	for _, t := range m.tenants[p] {
+		if t.given && t.SlurmJob == job {
+			return t.holder
+		}
+	}
+	return nil
+}
+
+// takesAsOwn reports whether a job's process shows that it was given a place: no source says otherwise.
+func (m *machine) takesAsOwn(h *holder, p place) bool {
+	return h.Kind == gpu.WorkloadSlurm && !h.claims &&
+		!slices.ContainsFunc(m.tenants[p], func(t *tenant) bool { return t.given && t.Kind == gpu.WorkloadSlurm })
+}
+
 // candidates are those who were given a place, and whose a process there could be.
 func (m *machine) candidates(o *owner, p place) (found []*holder) {
 	for _, t := range m.tenants[p] {
 		pod := t.Kind == gpu.WorkloadPod && o.inPod && !m.namesPods()
-		job := t.Kind == gpu.WorkloadSlurm && !o.inPod && (t.User == "" || t.User == o.User)
+		job := t.Kind == gpu.WorkloadSlurm && !o.inPod && (t.User == "" && !o.inSession || t.User == o.User)
 		if t.allocated && (pod || job) {
 			found = append(found, t.holder)
 		}
@@ -180,7 +209,7 @@ func (m *machine) workloads(owners map[int]*owner) map[string][]gpu.Workload {
 			h := m.holderOf(o, p)
 			if t := m.tenantAt(p, h); t != nil {
 				t.processes = append(t.processes, process)
-				t.allocated = t.allocated || h.astray || h.Kind == gpu.WorkloadSlurm
+				t.allocated = t.allocated || h.astray || m.takesAsOwn(h, p)
 			}
 			vague[p] = vague[p] || h.Kind != gpu.WorkloadSlurm && h.Kind != gpu.WorkloadPod && len(m.candidates(o, p)) > 0
 		}

@@ -33,7 +33,7 @@ func TestCgroups(t *testing.T) {
 		"0::/../../system.slice/n1_slurmstepd.scope/job_5/step_0":                   "slurm 5 " + unknownUser,
 		"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0":                   "slurm 6 alice acct",
 		"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV501/step_0":                   "slurm sEKNKTV3WPV501 " + unknownUser,
-		inPod("b") + "/system.slice/slurmstepd.scope/job_7/step_0":                  "slurm 7 " + unknownUser,
+		inPod("b") + "/system.slice/slurmstepd.scope/job_7/step_0":                  "container bbbbbbbbbbbb",
 		inPod("a"):                       "pod named",
 		"0::/../../pod" + uid + "/" + id: "pod named",
 		"4:memory:/kubepods/burstable/pod" + uid + "/" + id: "pod named",
@@ -217,4 +217,22 @@ func TestJobsInTurnLeaveNothingBehindAtLength(t *testing.T) {
 	for _, label := range []string{"pod", "namespace", "container", "job", "instance"} {
 		Equal(t, "a label called "+label, strings.Contains(string(s), "{"+label+"=") || strings.Contains(string(s), ","+label+"="), false)
 	}
+}
+
+func TestAProcessIsNotTakenForAnothersJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, fixed(nil, job("7", "", "0"), job("8", "", "2")))
+		slurmInPod := inPod("b") + "/system.slice/slurmstepd.scope/job_7/step_0"
+		m.run(0, using(1, 1, 0.9), slurmInPod)
+		m.run(1, using(2, 1, 0.9), slurmInPod)
+		Equal(t, "a job in a pod", m.holders(0), "slurm 7 acct 1GiB 0.9")
+		Equal(t, "a pod that poses as that job", m.holders(1), "container bbbbbbbbbbbb 1GiB 0.9")
+
+		m.run(2, using(3, 1, 0.9), "0::/user.slice/user-5.slice/session-3.scope")
+		Equal(t, "a login on a job's GPU", m.holders(2), "slurm 8 acct 0GiB 0, user "+unknownUser+" 1GiB 0.9")
+		m.run(2, using(4, 1, 0.9), "0::/system.slice/slurmstepd.scope/job_9/step_0")
+		for _, w := range m.Workloads(m.Snapshot())["GPU-2"] {
+			Equal(t, "allocated to job "+w.SlurmJob, w.Allocated, w.SlurmJob == "8")
+		}
+	})
 }

@@ -42,14 +42,11 @@ func declareSlurm(d declarer) {
 	// Slurm drains a node whose prolog or epilog fails, so no trouble of their own makes these do so.
 	cmd = subcommand(parent, "prolog", "For Prolog: record the job's GPUs. If one is unhealthy, drain the node and exit 1.", "slurm prolog")
 	starting := declareHooks(cmd, true)
-	order := cmd.Flag("gpu-order", "How Slurm numbers GPUs: file (0 is /dev/nvidia0), pci (as AutoDetect=nvml does), the minor numbers in gres.conf such as 2,3, or auto.").
-		Envar("GPUTL_SLURM_GPU_ORDER").Default(slurm.OrderAuto).String()
 	d.does(cmd, func(e *env) error {
 		h, err := starting(e)
 		if err != nil {
 			return exit{0, err}
 		}
-		h.GPUOrder = *order
 		outcome, refuse, err := h.Prolog(e.ctx)
 		if err == nil {
 			err = e.reportOutcome(outcome)
@@ -78,14 +75,16 @@ func declareSlurm(d declarer) {
 // declareHooks adds the flags of a hook, and returns what makes the hooks from them.
 func declareHooks(cmd *kingpin.CmdClause, drains bool) func(*env) (*slurm.Hooks, error) {
 	h := &slurm.Hooks{Getenv: os.Getenv, BootID: kernlog.BootID("/proc"), Warn: func(err error) { warn(err.Error()) }}
-	bin, limit := "", "0"
+	bin, limit, grace, order := "", "0", "0", slurm.OrderAuto
 	state := cmd.Flag("state.dir", "gputld's state folder, if it is not the usual one.").Envar("GPUTLD_STATE_DIR").PlaceHolder("DIR").String()
 	cmd.Flag("dry-run", "Say what would be done, and change nothing.").BoolVar(&h.DryRun)
 	if drains {
 		cmd.Flag("node", "Slurm's name for this node. By default it is the short host name.").Envar("SLURMD_NODENAME").PlaceHolder("NAME").StringVar(&h.Node)
 		cmd.Flag("max-drained", "Our drains stop at this share of the nodes with GPUs, or at this number. A lost GPU drains all the same.").
 			Envar("GPUTL_SLURM_MAX_DRAINED").Default("10%").StringVar(&limit)
-		cmd.Flag("driver-grace", "How long the driver may be broken before that drains the node.").Envar("GPUTL_SLURM_DRIVER_GRACE").Default("10m").DurationVar(&h.DriverGrace)
+		cmd.Flag("driver-grace", "How long the driver may be broken before that drains the node.").Envar("GPUTL_SLURM_DRIVER_GRACE").Default("10m").StringVar(&grace)
+		cmd.Flag("gpu-order", "How Slurm numbers GPUs: file (0 is /dev/nvidia0), pci (as AutoDetect=nvml does), minor numbers such as 2,3, or auto, which reads gres.conf.").
+			Envar("GPUTL_SLURM_GPU_ORDER").Default(slurm.OrderAuto).StringVar(&order)
 		cmd.Flag("slurm-bin", "Folder of sinfo, scontrol and squeue.").Envar("GPUTL_SLURM_BIN").PlaceHolder("DIR").StringVar(&bin)
 	}
 	return func(e *env) (_ *slurm.Hooks, err error) {
@@ -103,9 +102,23 @@ func declareHooks(cmd *kingpin.CmdClause, drains bool) func(*env) (*slurm.Hooks,
 		host, _ := os.Hostname()
 		host, _, _ = strings.Cut(host, ".")
 		h.Node, h.Controller = cmp.Or(h.Node, host), slurm.Commands(bin)
-		h.Cap, err = slurm.ParseCap(limit)
+		// A slip in the settings must not stop jobs from being recorded, or lost GPUs from draining.
+		if err = applySettings(h, limit, grace, order); err != nil && !h.DryRun {
+			h.Warn(fmt.Errorf("%w; until that is mended, only a lost GPU drains the node", err))
+			h.Cap, err = slurm.Cap{}, nil
+		}
 		return h, err
 	}
+}
+
+func applySettings(h *slurm.Hooks, limit, grace, order string) error {
+	var errs [3]error
+	h.Cap, errs[0] = slurm.ParseCap(limit)
+	h.GPUOrder, errs[1] = slurm.ParseOrder(order)
+	if h.DriverGrace, errs[2] = time.ParseDuration(grace); errs[2] != nil {
+		h.DriverGrace, errs[2] = time.Hour, fmt.Errorf("--driver-grace is a time such as 10m, not %q", grace)
+	}
+	return errors.Join(errs[:]...)
 }
 
 // reportOutcome prints one line, for a log.

@@ -65,12 +65,12 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 SlurmdParameters=config_overrides
 GresTypes=gpu
-NodeName=n1 NodeHostname=HOST NodeAddr=127.0.0.1 CPUs=8 Gres=gpu:8
+NodeName=n1 NodeHostname=HOST NodeAddr=127.0.0.1 CPUs=8 Gres=gpu:b:4,gpu:a:4
 NodeName=n[2-20] NodeAddr=127.0.0.1 Port=17002-17020 CPUs=8 Gres=gpu:8
 PartitionName=gpu Nodes=n1 Default=YES
 PartitionName=all Nodes=n[1-20]
 `))
-	WriteFile(b.dir, "gres.conf", "Name=gpu File="+path("nvidia[0-7]")+"\n")
+	WriteFile(b.dir, "gres.conf", "Name=gpu Type=a File="+path("nvidia[4-7]")+"\nName=gpu Type=b File="+path("nvidia[0-3]")+"\n")
 	for i := range 8 {
 		Check(os.Symlink(os.DevNull, path(fmt.Sprint("nvidia", i)))) // Slurm takes only devices.
 	}
@@ -111,7 +111,7 @@ func (b *bed) awaitJob(id, want string) {
 // hook returns a command with as bare an environment as slurmd gives.
 func (b *bed) hook(name string, env ...string) *exec.Cmd {
 	cmd := exec.Command(binary("gputl"), "slurm", name)
-	cmd.Env = append(env, "SLURM_CONF="+os.Getenv("SLURM_CONF"), "GPUTLD_STATE_DIR="+b.state)
+	cmd.Env = append([]string{"SLURM_CONF=" + os.Getenv("SLURM_CONF"), "GPUTLD_STATE_DIR=" + b.state}, env...)
 	return cmd
 }
 

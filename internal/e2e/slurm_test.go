@@ -44,6 +44,12 @@ func TestSlurm(t *testing.T) {
 	_, page := Get(t, "http://"+d.Web)
 	has(t, page, "job "+job+" of root")
 
+	// An allocation with no step shows too. Type a begins at /dev/nvidia4, which has the index 3.
+	b.do("salloc", "--no-shell", "--job-name=bare", "--gres=gpu:a:1")
+	d.Await(t, "gpu_allocated", 0, 0, 0, 1, 0, 0, 1, 1)
+	b.do("scancel", "--name=bare")
+	d.Await(t, "gpu_allocated", 0, 0, 0, 0, 0, 0, 1, 1)
+
 	lib.All().Set("field.83", 1_500+3_600_000)
 	lib.RaiseXid(6, 79)
 	const reason = "gputl: GPU 6 xid_79 (reboot_node)"
@@ -105,7 +111,13 @@ func TestSlurm(t *testing.T) {
 	b.awaitJob(b.submit("--gres=gpu:1", "--wrap=true"), "COMPLETED")
 	d.Await(t, "gpu_slurm_drain_refused", 1)
 
-	// So it does with broken settings.
+	// With a slip in the settings, a job is still recorded.
+	Append(filepath.Join(b.dir, "gputl/settings"), "export GPUTL_SLURM_MAX_DRAINED=x GPUTL_SLURM_DRIVER_GRACE=10 GPUTL_SLURM_GPU_ORDER=bus\n")
+	job = b.submit("--gres=gpu:1", "--wrap=sleep 600")
+	d.Await(t, "gpu_workload_info slurm_job="+job, 1)
+	b.do("scancel", job)
+
+	// With settings that cannot be read, it runs.
 	Append(filepath.Join(b.dir, "gputl/settings"), "if\n")
 	b.awaitJob(b.submit("--gres=gpu:1", "--wrap=true"), "COMPLETED")
 	b.awaitNode("idle none")

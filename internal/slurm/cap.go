@@ -35,7 +35,7 @@ func (c Cap) of(nodes []Node) int {
 	}
 	withGPUs := 0
 	for i := range nodes {
-		if nodes[i].HasGPUs {
+		if nodes[i].hasGPUs() {
 			withGPUs++
 		}
 	}
@@ -46,7 +46,7 @@ func (c Cap) of(nodes []Node) int {
 }
 
 func (n *Node) isOut() bool  { return n.is("drain", "down", "fail") }
-func (n *Node) isOurs() bool { return n.is("drain") && strings.HasPrefix(n.Reason, ours) }
+func (n *Node) isOurs() bool { return n.is("drain") && ourReason.MatchString(n.Reason) }
 
 // claimLife is well past the time for which a hook runs. It ends the claim of one that was killed.
 const claimLife = 2 * time.Minute
@@ -64,6 +64,7 @@ func (n *Node) isClaiming() bool {
 
 var (
 	errCapped  = errors.New("the cap on our drains is reached")
+	errCrowded = fmt.Errorf("%w: other nodes are about to drain", errCapped)
 	errDrained = errors.New("we have drained the node already")
 	errTaken   = errors.New("someone else has taken the node out")
 )
@@ -110,8 +111,10 @@ func (h *Hooks) withinCap(ctx context.Context, drain func() error) error {
 			return errTaken
 		case drained+ahead >= limit:
 			return fmt.Errorf("%w: %d of %d nodes at most", errCapped, limit, len(nodes))
-		case h.DryRun, claimed && drained+ahead+behind < limit:
+		case (h.DryRun || claimed) && drained+ahead+behind < limit:
 			return drain()
+		case h.DryRun:
+			return errCrowded
 		case !claimed:
 			claimed = true
 			mark := fmt.Sprintf(" [gputl claim %d]", time.Now().Unix())
@@ -121,7 +124,7 @@ func (h *Hooks) withinCap(ctx context.Context, drain func() error) error {
 		default:
 			select {
 			case <-ctx.Done():
-				return fmt.Errorf("%w: other nodes are about to drain", errCapped)
+				return errCrowded
 			case <-time.After(pause):
 			}
 		}

@@ -26,9 +26,12 @@ type Controller interface {
 type Node struct {
 	Name, Comment, Reason string
 	// States are its state and flags, in lower case, such as "idle" and "drain".
-	States  []string
-	HasGPUs bool
+	States []string
+	// Gres is as in "gpu:a100:2,gpu:v100:2".
+	Gres string
 }
+
+func (n *Node) hasGPUs() bool { return strings.Contains(n.Gres, "gpu") }
 
 func (n *Node) is(states ...string) bool {
 	return slices.ContainsFunc(states, func(state string) bool { return slices.Contains(n.States, state) })
@@ -89,7 +92,7 @@ func (c Commands) Nodes(ctx context.Context, only string) (nodes []Node, err err
 			continue
 		}
 		seen[f[0]] = true
-		n := Node{Name: f[0], States: strings.Split(strings.ToLower(f[1]), "+"), HasGPUs: strings.Contains(f[2], "gpu"), Comment: f[3], Reason: f[4]}
+		n := Node{Name: f[0], States: strings.Split(strings.ToLower(f[1]), "+"), Gres: f[2], Comment: f[3], Reason: f[4]}
 		if n.Comment == "(null)" {
 			n.Comment = ""
 		}

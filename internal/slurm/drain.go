@@ -99,7 +99,7 @@ func (h *Hooks) drain(ctx context.Context, self Node, f *fault, record *drains) 
 	}
 	drain := func() error { return h.update(ctx, "state=drain", "reason="+reason) }
 	switch {
-	case f.ofDriver && !self.HasGPUs:
+	case f.ofDriver && !self.hasGPUs():
 		return h.outcome(None, "The driver does not work, but Slurm has no GPU on %s.", h.Node), nil
 	case self.isOurs() && (self.Reason == reason || self.is("reboot_requested", "reboot_issued")):
 		err = errDrained

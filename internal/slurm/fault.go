@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,13 +14,16 @@ import (
 )
 
 const (
-	// ours begins the reason of each of our drains. Any other is someone else's.
+	// ours begins the reason of each of our drains.
 	ours = "gputl:"
 	// byHand ends the reason of a drain that is not lifted by itself.
 	byHand = "; twice in a day, so resume it by hand"
 	// maxNamed keeps a reason to a line.
 	maxNamed = 3
 )
+
+// ourReason matches what faultOf writes, with what Slurm adds at a reboot. Any other reason is someone else's, as is one with a note added.
+var ourReason = regexp.MustCompile(`^` + ours + `(,? (GPU \S+|node|driver) \S+ \(\w+\))+(, \d+ more)?(, simulated)?(` + byHand + `)?( : (?i:reboot \w+( out)?|not responding))*$`)
 
 // A fault is why a node should be drained.
 type fault struct {

@@ -123,7 +123,7 @@ func (h *Hooks) settle(ctx context.Context, list api.GPUList, f *fault) (Outcome
 func (h *Hooks) Prolog(ctx context.Context) (o Outcome, refuse bool, err error) {
 	job, err := jobFrom(h.Getenv)
 	if err == nil {
-		job.Devices, err = devicesFrom(h.Getenv, h.GPUOrder)
+		job.Devices = h.devices(ctx)
 	}
 	if err != nil || len(job.Devices) == 0 {
 		return h.outcome(None, "The job has no GPU."), false, err

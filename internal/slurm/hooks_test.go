@@ -80,12 +80,23 @@ func TestSomeoneElsesDrainStays(t *testing.T) {
 	}
 }
 
+func TestANoteOnOurReasonTakesTheDrainOver(t *testing.T) {
+	for note, resumed := range map[string]bool{" RMA 123, do not resume": false, " (ask Ops)": false, " : reboot issued": true, ", simulated": true} {
+		story(t, func(n *node) {
+			n.slurmNode().States, n.slurmNode().Reason = []string{"drain"}, xid48+note
+			Equal(t, note, Must(n.Healthcheck(n.Context())).Action == Resume, resumed)
+		})
+	}
+}
+
 func TestABrokenDriver(t *testing.T) {
 	for name, want := range map[string]string{"version_mismatch": "gputl: driver version_mismatch (check_driver)", "no_permission": "", "paused": "", "no GPUs in Slurm": ""} {
 		story(t, func(n *node) {
 			n.list.Driver = api.Driver{Error: &api.DriverError{Reason: gpu.DriverReason(name)}, Paused: name == "paused"}
 			n.list.Node = health.Verdict{State: health.Unknown, Findings: []health.Finding{{Check: "presence", Reason: "no_driver", State: health.Unknown, Since: time.Now()}}}
-			n.slurmNode().HasGPUs = name != "no GPUs in Slurm"
+			if name == "no GPUs in Slurm" {
+				n.slurmNode().Gres = "(null)"
+			}
 			time.Sleep(9 * time.Minute)
 			n.check(None, "")
 			time.Sleep(time.Minute)
@@ -174,19 +185,28 @@ func TestWhenThePrologRefusesAJob(t *testing.T) {
 }
 
 func TestSlurmsNumbers(t *testing.T) {
-	detected := WriteFile(t.TempDir(), "gres.conf", "# Ours\nautodetect=nvml\n")
-	byHand := WriteFile(t.TempDir(), "gres.conf", "#AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]\n")
+	const detected, byHand = "# Ours\nautodetect=nvml\n", "#AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]\n"
 	for _, c := range []struct{ order, gres, slurm, cuda, want string }{
 		{OrderAuto, byHand, "0,3", "0,3", "[nvidia0 nvidia3]"},
 		{OrderAuto, detected, "0,3", "0,3", "[0 3]"},
+		{OrderAuto, "", "3", "", "[nvidia3]"},
+		{OrderAuto, "Name=gpu File=/dev/nvidia[2-3]\nName=shard File=/dev/nvidia2 Count=8", "0,2", "", "[nvidia2 slurm:2]"},
+		{OrderAuto, "Name=gpu Type=a100 File=/dev/nvidia[0-1]\nName=gpu Type=V100 \\\n File=/dev/nvidia2,/dev/nvidia3", "0,2", "", "[nvidia2 nvidia0]"},
+		{OrderAuto, "NodeName=n[00-09] AutoDetect=nvml\nNodeName=m1,n[0-3,7] Name=gpu File=/dev/nvidia[1,5]", "1", "", "[nvidia5]"},
+		{OrderAuto, detected + "NodeName=n0 AutoDetect=off Name=gpu File=/dev/nvidia4", "0", "", "[nvidia4]"},
 		{OrderFile, detected, "0", "GPU-a,MIG-b", "[GPU-a MIG-b]"},
 		{OrderFile, byHand, "GPU-a", "", "[GPU-a]"},
 		{OrderFile, byHand, "", "2", "[nvidia2]"},
 		{OrderFile, byHand, "", "NoDevFiles", "[]"},
-		{"2,3", byHand, "1,2", "", "[nvidia3 slurm:2]"},
+		{"2, 3", byHand, "1,2", "", "[nvidia3 slurm:2]"},
+		{"PCI", byHand, "1", "", "[1]"},
 	} {
-		env := map[string]string{"SLURM_CONF": filepath.Join(filepath.Dir(c.gres), "slurm.conf"), "SLURM_JOB_GPUS": c.slurm, "CUDA_VISIBLE_DEVICES": c.cuda}
-		Equal(t, fmt.Sprint(c), fmt.Sprint(Must(devicesFrom(func(name string) string { return env[name] }, c.order))), c.want)
+		story(t, func(n *node) {
+			folder := filepath.Dir(WriteFile(t.TempDir(), "gres.conf", c.gres))
+			n.env = map[string]string{"SLURM_CONF": filepath.Join(folder, "slurm.conf"), "SLURM_JOB_GPUS": c.slurm, "CUDA_VISIBLE_DEVICES": c.cuda}
+			n.GPUOrder, n.slurmNode().Gres = Must(ParseOrder(c.order)), "gpu:v100:2(S:0),gpu:a100:2(S:1)"
+			Equal(t, fmt.Sprint(c), fmt.Sprint(n.devices(n.Context())), c.want)
+		})
 	}
 	_, err := jobFrom(func(string) string { return "../7" })
 	Equal(t, "a job's id that is a path is refused", err != nil, true)

@@ -2,10 +2,9 @@ package slurm
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,7 +24,7 @@ func jobFrom(getenv func(string) string) (Job, error) {
 
 // The ways in which Slurm numbers GPUs. An order can also be a list of minor numbers.
 const (
-	// OrderAuto is OrderPCI if gres.conf has AutoDetect=nvml, and else OrderFile.
+	// OrderAuto follows gres.conf.
 	OrderAuto = "auto"
 	// OrderFile has /dev/nvidiaN for GPU N.
 	OrderFile = "file"
@@ -33,26 +32,27 @@ const (
 	OrderPCI = "pci"
 )
 
-var (
-	minorList  = regexp.MustCompile(`^\d+(,\d+)*$`)
-	autoDetect = regexp.MustCompile(`(?im)^[^#\n]*\bAutoDetect=nvml\b`)
-)
+var minorList = regexp.MustCompile(`^\d+(,\d+)*$`)
 
-// devicesFrom returns the job's GPUs as a workload.Claim names them.
-func devicesFrom(getenv func(string) string, order string) (devices []string, err error) {
-	if order == OrderAuto {
-		conf, _ := os.ReadFile(filepath.Join(filepath.Dir(cmp.Or(getenv("SLURM_CONF"), "/etc/slurm/slurm.conf")), "gres.conf"))
-		if order = OrderFile; autoDetect.Match(conf) {
-			order = OrderPCI
-		}
+// ParseOrder reads the name of an order, or a list of minor numbers. With an error, it returns OrderAuto.
+func ParseOrder(text string) (string, error) {
+	order := strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	if order != OrderAuto && order != OrderFile && order != OrderPCI && !minorList.MatchString(order) {
+		return OrderAuto, fmt.Errorf("--gpu-order is auto, file, pci or a list of minor numbers, not %q", text)
 	}
-	if order != OrderFile && order != OrderPCI && !minorList.MatchString(order) {
-		return nil, fmt.Errorf("--gpu-order is auto, file, pci or a list of minor numbers, not %q", order)
-	}
+	return order, nil
+}
+
+// devices returns the job's GPUs as a workload.Claim names them.
+func (h *Hooks) devices(ctx context.Context) (devices []string) {
+	getenv, order := h.Getenv, h.GPUOrder
 	// Where Slurm knows UUIDs, only CUDA's variable has them. A share of a GPU may be in that one alone.
 	list := getenv("CUDA_VISIBLE_DEVICES")
 	if !strings.Contains(list, "GPU-") && !strings.Contains(list, "MIG-") {
 		list = cmp.Or(getenv("SLURM_JOB_GPUS"), list)
+	}
+	if order == OrderAuto && list != "" {
+		order = h.detectOrder(ctx)
 	}
 	minors := strings.Split(order, ",")
 	for item := range strings.SplitSeq(list, ",") {
@@ -69,5 +69,5 @@ func devicesFrom(getenv func(string) string, order string) (devices []string, er
 			devices = append(devices, "slurm:"+item) // It is counted as unresolved.
 		}
 	}
-	return devices, nil
+	return devices
 }

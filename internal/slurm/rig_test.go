@@ -33,7 +33,7 @@ type cluster struct {
 func newCluster(size int, seed uint64) *cluster {
 	c := &cluster{random: rand.New(rand.NewPCG(seed, 0))}
 	for i := range size {
-		c.nodes = append(c.nodes, Node{Name: fmt.Sprint("n", i), States: []string{"idle"}, HasGPUs: true})
+		c.nodes = append(c.nodes, Node{Name: fmt.Sprint("n", i), States: []string{"idle"}, Gres: "gpu:2"})
 	}
 	return c
 }
