@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/gputl/gputl/collector/dcgm"
-	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/display"
 )
 
 // dcgmOptions returns nil if dcgm-exporter's names are off.
@@ -16,7 +14,7 @@ func (f *flags) dcgmOptions(logger *slog.Logger) ([]dcgm.Option, error) {
 	if !f.dcgm && !f.dcgmOnly && f.dcgmCounters == "" {
 		return nil, nil
 	}
-	options := []dcgm.Option{dcgm.WithXidText(xidText)}
+	options := []dcgm.Option{dcgm.WithXidText(display.XidMeaning)}
 	switch f.dcgmHostname {
 	case "both":
 	case "none":
@@ -40,9 +38,4 @@ func (f *flags) dcgmOptions(logger *slog.Logger) ([]dcgm.Option, error) {
 		logger.Warn(warning, "file", f.dcgmCounters)
 	}
 	return append(options, dcgm.WithCounters(counters)), nil
-}
-
-func xidText(code int) string {
-	_, meaning, _ := strings.Cut(health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}).Meaning, ": ")
-	return strings.TrimSuffix(meaning, ".")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gputl/gputl/collector/workload/kubelet"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/buildinfo"
+	"github.com/gputl/gputl/internal/logging"
 	"github.com/gputl/gputl/internal/statedir"
 )
 
@@ -33,7 +34,8 @@ type flags struct {
 	nvmlGPM, nvmlThroughput bool
 	smiReport, smiCommand   string
 	simGPUs                 string
-	simSeed                 uint64
+	simTopology, simPool    string
+	simSeed                 string
 	procfs, sysfs           string
 
 	kubeletSocket, kubeletLogs, jobDir string
@@ -43,8 +45,8 @@ type flags struct {
 	policyDir  string
 	allowApply bool
 
-	groups              map[string]*bool
-	logLevel, logFormat string
+	groups map[string]*bool
+	log    logging.Flags
 }
 
 func newApp() (*kingpin.Application, *flags) {
@@ -69,7 +71,9 @@ func newApp() (*kingpin.Application, *flags) {
 	app.Flag("smi.report", "Serve this saved output of nvidia-smi -q or -q -x, and run nothing.").PlaceHolder("FILE").StringVar(&f.smiReport)
 	app.Flag("smi.command", "Path of nvidia-smi, or a command and its arguments, split at spaces.").Default("nvidia-smi").StringVar(&f.smiCommand)
 	app.Flag("sim.gpus", "GPUs to simulate, such as H100:4,A100+mig:2,T4+idle.").Default("H100:8").StringVar(&f.simGPUs)
-	app.Flag("sim.seed", "Picks the simulated UUIDs and load.").Default("0").Uint64Var(&f.simSeed)
+	app.Flag("sim.topology", "Simulate one node of this file of gpusim or fake-gpu-operator, in place of --sim.gpus.").PlaceHolder("FILE").StringVar(&f.simTopology)
+	app.Flag("sim.pool", "Its pool. By default it is the one called default, or else the first by name.").PlaceHolder("NAME").StringVar(&f.simPool)
+	app.Flag("sim.seed", "Picks the simulated UUIDs and load: a number, or any text such as the node's name.").Default("0").StringVar(&f.simSeed)
 	app.Flag("path.procfs", "Where the host's /proc is mounted.").Default("/proc").StringVar(&f.procfs)
 	app.Flag("path.sysfs", "Where the host's /sys is mounted.").Default("/sys").StringVar(&f.sysfs)
 	app.Flag("policy.dir", "Folder of .gsky files with pools, site checks and advice. It is reloaded when a file changes, and on SIGHUP.").PlaceHolder("DIR").StringVar(&f.policyDir)
@@ -90,8 +94,7 @@ func newApp() (*kingpin.Application, *flags) {
 		f.groups[g.Name] = app.Flag("collector."+g.Name, "Export "+g.Help+" ("+state+" by default).").Default(strconv.FormatBool(g.Default)).Bool()
 	}
 
-	app.Flag("log.level", "Least severe messages to log: debug, info, warn or error.").Default("info").EnumVar(&f.logLevel, "debug", "info", "warn", "error")
-	app.Flag("log.format", "Form of the log: logfmt or json.").Default("logfmt").EnumVar(&f.logFormat, "logfmt", "json")
+	f.log.Declare(app)
 	bindEnvironment(app)
 	app.Action(func(*kingpin.ParseContext) error {
 		if f.stateDir == auto {

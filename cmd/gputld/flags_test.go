@@ -59,7 +59,7 @@ func TestFlagsAsVariables(t *testing.T) {
 	}
 	app, f := newApp()
 	Must(app.Parse([]string{"--log.level=debug"}))
-	Equal(t, "flags", fmt.Sprint([]any{f.source, *f.groups["power"], f.apiAddress, f.logLevel}), "[sim false  debug]")
+	Equal(t, "flags", fmt.Sprint([]any{f.source, *f.groups["power"], f.apiAddress, f.log.Level}), "[sim false  debug]")
 }
 
 func TestTLSAndBasicAuthHoldOnBothPorts(t *testing.T) {

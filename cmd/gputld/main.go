@@ -3,11 +3,7 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
-
-	"github.com/go-kit/log"
-	slogkit "github.com/tjhop/slog-gokit"
 )
 
 func main() {
@@ -16,19 +12,9 @@ func main() {
 		fmt.Fprintf(os.Stderr, "gputld: %v; try --help\n", err)
 		os.Exit(2)
 	}
-	logger := f.newLogger()
+	logger := f.log.New()
 	if err := run(f, logger); err != nil {
 		logger.Error("cannot run", "err", err)
 		os.Exit(1)
 	}
-}
-
-func (f *flags) newLogger() *slog.Logger {
-	newLogger := log.NewLogfmtLogger
-	if f.logFormat == "json" {
-		newLogger = log.NewJSONLogger
-	}
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(f.logLevel)) // The flag admits only valid ones.
-	return slog.New(slogkit.NewGoKitHandler(newLogger(log.NewSyncWriter(os.Stderr)), level))
 }

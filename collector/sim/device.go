@@ -37,6 +37,8 @@ type device struct {
 	hang   chan struct{} // Not nil while reads hang. Closing it releases them.
 	// forced, unless it is Mixed, replaces the load of spec, so that a fault can show.
 	forced Load
+	// job, if set, replaces it otherwise.
+	job *Job
 
 	started, at time.Time
 	// work has an entry for each slice, or one for the whole GPU.
@@ -110,6 +112,9 @@ func (d *device) respond() {
 	held := false
 	for i := range d.work {
 		w := workAt(cmp.Or(d.forced, d.spec.Load), d.seed, d.index<<8|uint64(i), d.at.Sub(d.started))
+		if d.job != nil && d.forced == Mixed {
+			w = d.job.workAt(d.seed, d.index<<8|uint64(i), d.at.Sub(d.started))
+		}
 		d.work[i] = w
 		d.utilization += w.utilization / float64(len(d.work))
 		d.draw += w.utilization * w.intensity / float64(len(d.work))

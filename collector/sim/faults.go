@@ -137,7 +137,7 @@ func (s *Source) forceLoads() {
 			}
 		}
 		// A straggler needs others to fall behind.
-		if slices.ContainsFunc(s.devices, func(other *device) bool { return other.model == d.model && other.has("straggler") }) {
+		if slices.ContainsFunc(s.devices, func(other *device) bool { return other.name == d.name && other.has("straggler") }) {
 			d.forced = Busy
 		}
 		d.respond()

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"math"
 	"time"
 )
@@ -73,3 +74,35 @@ func hash(parts ...uint64) (h uint64) {
 
 // noise is hash as a number from 0 up to 1.
 func noise(parts ...uint64) float64 { return math.Ldexp(float64(hash(parts...)>>11), -53) }
+
+// A Job is work that a scheduler has put on a GPU, or on each of its slices. The zero Job is none.
+type Job struct {
+	// Its utilisation wanders between these two.
+	LowRatio, HighRatio float64
+	MemoryRatio         float64
+}
+
+// Run replaces a GPU's load with a job, for good. An id is an index, a UUID or a PCI address.
+func (s *Source) Run(id string, job Job) error {
+	d, err := s.find(id)
+	if err != nil {
+		return err
+	}
+	if !(job.LowRatio >= 0 && job.LowRatio <= job.HighRatio && job.HighRatio <= 1 && job.MemoryRatio >= 0 && job.MemoryRatio <= 1) {
+		return fmt.Errorf("a job's ratios are from 0 to 1, with the low one first, not %v", job)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d.advance(s.now())
+	d.job = &job
+	d.respond()
+	return nil
+}
+
+func (j *Job) workAt(seed, stream uint64, t time.Duration) work {
+	if *j == (Job{}) {
+		return work{}
+	}
+	share := j.LowRatio + (j.HighRatio-j.LowRatio)*noise(seed, stream, uint64(t/burstLength), 3)
+	return work{pid: firstPID + int(hash(seed, stream)%1_000_000), name: "train", utilization: share, memory: j.MemoryRatio, intensity: 0.9}
+}

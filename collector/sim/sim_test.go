@@ -127,7 +127,7 @@ func TestFaults(t *testing.T) {
 }
 
 func TestParseGPUs(t *testing.T) {
-	Equal(t, "GPUs", fmt.Sprint(Must(sim.ParseGPUs("h100+MIG+idle:2, T4"))), "[{h100 true idle 0} {h100 true idle 0} {T4 false  0}]")
+	Equal(t, "GPUs", fmt.Sprint(Must(sim.ParseGPUs("h100+MIG+idle:2, T4"))), "[{h100 true idle 0  0} {h100 true idle 0  0} {T4 false  0  0}]")
 	for list, want := range map[string]string{"": "the models are", "V100": "the models are", "T4+mig": "no MIG", "T4:0": "count", "T4:x": "count", "T4+fast": "not mig"} {
 		if _, err := sim.ParseGPUs(list); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("error for %q = %v, want %q", list, err, want)

@@ -1,10 +1,14 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gputl/gputl/internal/product"
 )
 
 // GPU describes one simulated GPU.
@@ -16,6 +20,9 @@ type GPU struct {
 	Load Load
 	// PowerLimitWatts, if not 0, replaces the model's own limit.
 	PowerLimitWatts float64
+	// Name and MemoryMiB, if set, replace the model's own, so that it can stand in for another product.
+	Name      string
+	MemoryMiB float64
 }
 
 // Load is the kind of work that a GPU is given.
@@ -68,6 +75,14 @@ func Models() (keys []string) {
 	return keys
 }
 
+// NameOf returns the driver's name for one of [Models], or "".
+func NameOf(model string) string {
+	if m, err := (GPU{Model: model}).model(); err == nil {
+		return m.name
+	}
+	return ""
+}
+
 // model checks the description, and returns its model.
 func (g GPU) model() (*model, error) {
 	i := slices.IndexFunc(models, func(m model) bool { return strings.EqualFold(m.key, g.Model) })
@@ -81,6 +96,16 @@ func (g GPU) model() (*model, error) {
 		return nil, fmt.Errorf("%q is not mig, idle, busy or bursty", g.Load)
 	case g.PowerLimitWatts != 0 && !(g.PowerLimitWatts >= m.minWatts && g.PowerLimitWatts <= m.maxWatts):
 		return nil, fmt.Errorf("the power limit of the %s is from %g to %g W, not %g", m.key, m.minWatts, m.maxWatts, g.PowerLimitWatts)
+	case g.MemoryMiB != 0 && !(g.MemoryMiB >= 1024 && g.MemoryMiB <= 1<<22):
+		return nil, fmt.Errorf("a GPU has from 1,024 to 4,194,304 MiB of memory, not %g", g.MemoryMiB)
+	case g.Name != "" || g.MemoryMiB != 0:
+		own := *m
+		own.name, own.memory = cmp.Or(g.Name, m.name), cmp.Or(g.MemoryMiB, m.memory)
+		own.reserved, own.slice.memory = min(m.reserved, math.Floor(own.memory/20)), math.Floor(m.slice.memory*own.memory/m.memory)
+		if !product.Is(own.name, m.key) {
+			own.architecture = ""
+		}
+		return &own, nil
 	default:
 		return m, nil
 	}

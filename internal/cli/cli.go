@@ -52,7 +52,7 @@ func (d declarer) asks(cmd *kingpin.CmdClause, action func(*env, *api.Client) er
 
 var commands = []func(declarer){
 	declareStatus, declareHealth, declareCheck, declareEvents, declareChecks, declareDiagnose, declareRepairs, declarePause,
-	declareRegistry, declarePolicy, declareAllocate, declareOptimize, declareSlurm, declareSim, declareCompletion,
+	declareRegistry, declarePolicy, declareAllocate, declareOptimize, declareFleet, declareAssess, declareSlurm, declareSim, declareCompletion,
 }
 
 // An exit is an outcome with a status of its own. Its error may be nil.
@@ -66,7 +66,7 @@ func (e exit) Error() string { return fmt.Sprint(e.err) }
 func declareAll(e *env) declarer {
 	app := kingpin.New("gputl", "Shows whether a machine's NVIDIA GPUs are fit for work, and what to do if not.").Version(buildinfo.Print("gputl")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h').Help("Show the help of a command.")
-	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").EnumVar(&e.format, "text", "json")
+	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").EnumVar(&e.format, "text", "json", "csv", "html")
 	e.declareFlags(app)
 	d := declarer{app, e, map[string]func(*env) error{}, map[string]group{}}
 	d.declareHelp()
@@ -83,6 +83,8 @@ func Main(args []string) int {
 	name, err := d.Parse(protectDashes(args))
 	if err != nil {
 		err = exit{2, d.usageError(args, err)}
+	} else if (e.format == "csv" || e.format == "html") && name != "assess" {
+		err = exit{2, fmt.Errorf("only assess has -o %s", e.format)}
 	} else if err = d.actions[name](e); err == nil {
 		err = e.out.err
 	}

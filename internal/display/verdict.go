@@ -23,19 +23,22 @@ func WorstFirst(list api.GPUList) []*api.GPU {
 
 // Summary is the node's state in one line.
 func Summary(list api.GPUList) string {
+	counts := map[health.State]int{}
+	for i := range list.GPUs {
+		counts[list.GPUs[i].Health.State]++
+	}
+	return Join(" ", "Node is "+string(list.Node.State)+".", Labelled("GPUs:", Counts(counts)))
+}
+
+// Counts lists how many are in each state, worst first.
+func Counts(counts map[health.State]int) string {
 	var parts []string
-	for _, state := range []health.State{health.Unhealthy, health.Unknown, health.Degraded, health.Healthy} {
-		n := 0
-		for i := range list.GPUs {
-			if list.GPUs[i].Health.State == state {
-				n++
-			}
-		}
-		if n > 0 {
+	for _, state := range slices.Backward(health.States()) {
+		if n := counts[state]; n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", state))
 		}
 	}
-	return Join(" ", "Node is "+string(list.Node.State)+".", Labelled("GPUs:", strings.Join(parts, ", ")))
+	return strings.Join(parts, ", ")
 }
 
 // Own returns the verdict of the node's own findings, of which there must be one.
@@ -148,4 +151,10 @@ func whereToLook(check string) string {
 		return "the seating of the GPU and its bridges"
 	}
 	return "run the vendor's diagnostics on the GPU"
+}
+
+// XidMeaning says in a few words what a code means.
+func XidMeaning(code int) string {
+	_, meaning, _ := strings.Cut(health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}).Meaning, ": ")
+	return strings.TrimSuffix(meaning, ".")
 }

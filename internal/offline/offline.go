@@ -75,8 +75,8 @@ func judge(p *policy.Policy, s *gpu.Snapshot) (*health.Report, error) {
 // Sound returns an idle GPU with nothing wrong. A model that cannot be simulated is an H100 under that name.
 func Sound(model string) gpu.GPU {
 	for _, key := range sim.Models() {
-		if g := simulated(key); product.Is(g.Model, model) {
-			return g
+		if product.Is(sim.NameOf(key), model) {
+			return simulated(key)
 		}
 	}
 	g := simulated("H100")

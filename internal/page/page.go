@@ -27,9 +27,12 @@ var (
 	script string
 )
 
+// Style returns the style sheet.
+func Style() template.CSS { return template.CSS(style) }
+
 var parsed = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"style": func() template.CSS { return template.CSS(style) }, "script": func() template.JS { return template.JS(script) },
+		"style": Style, "script": func() template.JS { return template.JS(script) },
 		"name": display.Name, "names": display.Names, "model": display.ShortModel, "deviceOf": display.DeviceOf, "dash": display.OrDash,
 		"holder": display.Holder, "place": display.Place, "share": display.Share, "mib": display.MiB,
 		"utc": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },

@@ -23,6 +23,9 @@ func Is(model, name string) bool {
 	return false
 }
 
+// Same reports whether two names differ only in case and punctuation.
+func Same(a, b string) bool { return strings.Join(words(a), "") == strings.Join(words(b), "") }
+
 // IsName reports whether a name could stand for any model.
 func IsName(name string) bool { return len(words(name)) > 0 }
 
