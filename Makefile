@@ -11,10 +11,19 @@ LDFLAGS += -extldflags=-Wl,-z,lazy
 endif
 GOTEST := $(GO) test -ldflags='$(filter -extldflags=%,$(LDFLAGS))'
 
-.PHONY: build run run-daemon test e2e bench test-gpu lint docs install clean
+# Whatever the main module requires is forced on embedders, so these are modules of their own.
+MODULES := cmd/gpusim internal/dashboards internal/e2e
+
+.PHONY: build gpusim demo run run-daemon test e2e bench test-gpu lint docs install clean
 
 build: ## Build gputld and gputl into bin/
 	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/...
+
+gpusim: ## Build bin/gpusim, the simulated cluster
+	cd cmd/gpusim && $(GO) build -trimpath -ldflags='$(LDFLAGS)' -o ../../bin/ .
+
+demo: build gpusim ## Run a simulated cluster with faults under Prometheus, until Ctrl-C
+	@exec examples/demo.sh
 
 run: build ## Start gputld with the example policies, on simulated GPUs if there is no driver. ARGS adds flags
 	@if [ -e /proc/driver/nvidia/version ] || [ -e /dev/nvidiactl ] || [ -e /usr/lib/wsl/lib/libnvidia-ml.so.1 ]; then \
@@ -31,8 +40,9 @@ test: ## Run all tests that need only Go and gcc
 	$(GOTEST) -race ./...
 	@# These run at full length only without the race detector.
 	$(GOTEST) -run=AtLength ./collector/nvidia ./collector/workload ./health
+	cd internal/dashboards && $(GOTEST) ./...
 
-e2e: build test-gpu ## Run the tests against real servers; see docs/development.md
+e2e: build gpusim test-gpu ## Run the tests against real servers; see docs/development.md
 	cd internal/e2e && $(GOTEST) -count=1 -timeout=15m ./...
 
 bench: ## Measure the cost of a scrape
@@ -48,10 +58,11 @@ lint: ## Run go vet and golangci-lint
 	GOOS=windows $(GO) vet ./...
 	golangci-lint run ./...
 	golangci-lint run --build-tags=gpu ./collector/nvidia
-	cd internal/e2e && $(GO) vet ./... && golangci-lint run ./...
+	set -e; for module in $(MODULES); do (cd $$module && $(GO) vet ./... && golangci-lint run ./...); done
 
-docs: ## Write the generated reference pages and golden files anew
+docs: ## Write the generated reference pages, dashboards and golden files anew
 	UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
+	cd internal/dashboards && UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
 
 install: build ## Copy the binaries to PREFIX/bin
 	install -d $(DESTDIR)$(PREFIX)/bin

@@ -38,9 +38,10 @@ var ownerLabels = map[string][]string{
 func OwnerKinds() []string { return []string{"team", "namespace", "account", "user", "job"} }
 
 const (
-	usualSteps = 2500
+	// The steps of many GPUs can be fewer, since their errors cancel. Prometheus's work is GPUs times steps.
+	mostSteps, leastSteps, usualWork = 2500, 336, 500_000
 	// stepsAtOnce keeps a query of a large cluster within Prometheus's limit on samples.
-	stepsAtOnce = 250
+	stepsAtOnce = 100
 	maxSteps    = 100_000
 	joulesInKWh = 3.6e6
 )
@@ -64,14 +65,14 @@ type assessment struct {
 
 // Run makes an assessment.
 func Run(ctx context.Context, c *promquery.Client, r Request) (*Report, error) {
-	interval, err := scrapeInterval(ctx, c, r)
+	gpus, interval, err := survey(ctx, c, r)
 	if err != nil {
 		return nil, err
 	}
 	length := r.End.Sub(r.Start)
 	if r.Step == 0 {
 		// A step that is a multiple of a minute would fall in with whatever runs by the clock.
-		r.Step = max(length/usualSteps/time.Second|1, 1) * time.Second
+		r.Step = max(length/time.Duration(min(max(usualWork/gpus, leastSteps), mostSteps))/time.Second|1, 1) * time.Second
 	}
 	// Prometheus puts the steps of a subquery at multiples since 1970, and all queries must agree.
 	step := r.Step.Milliseconds()
@@ -140,28 +141,32 @@ func (a *assessment) each(ctx context.Context, group *errgroup.Group, query stri
 }
 
 func (a *assessment) addParts(ctx context.Context, group *errgroup.Group) {
-	labels := ownerLabels[a.By]
-	// Free starts as all that works, and loses the rest at the end.
-	for _, part := range []struct {
-		quantity string
-		field    func(*Hours) *float64
-		owned    bool
-	}{
-		{a.weight, func(h *Hours) *float64 { return &h.Free }, false},
-		{a.faulted, func(h *Hours) *float64 { return &h.Faulted }, false},
-		{a.used, func(h *Hours) *float64 { return &h.Used }, true},
-		{a.idle, func(h *Hours) *float64 { return &h.Idle }, true},
-		{a.unmeasured, func(h *Hours) *float64 { return &h.Unmeasured }, true},
-	} {
-		a.each(ctx, group, a.byModel(part.quantity), func(m model.Metric, step int, gpus float64) {
-			*part.field(&a.model(m).Hours) += gpus * a.hours
-			*part.field(&a.report.Timeline[step]) += gpus
-		})
-		if part.owned {
-			a.each(ctx, group, a.byOwner(part.quantity, labels), func(m model.Metric, _ int, gpus float64) { *part.field(&a.owner(m).Hours) += gpus * a.hours })
-		}
+	count := func(m model.Metric, step int, gpus float64, field func(*Hours) *float64) {
+		*field(&a.model(m).Hours) += gpus * a.hours
+		*field(&a.report.Timeline[step]) += gpus
 	}
-	a.each(ctx, group, a.byOwner(fmt.Sprintf("(%s * on (uuid) group_left %s)", a.weight, a.power), labels), func(m model.Metric, _ int, watts float64) {
+	// Free starts as all that works, and loses the rest at the end.
+	a.each(ctx, group, a.working, func(m model.Metric, step int, gpus float64) {
+		count(m, step, gpus, func(h *Hours) *float64 { return &h.Free })
+	})
+	a.each(ctx, group, a.faulted, func(m model.Metric, step int, gpus float64) {
+		count(m, step, gpus, func(h *Hours) *float64 { return &h.Faulted })
+	})
+	a.each(ctx, group, a.parts, func(m model.Metric, step int, gpus float64) {
+		field := func(h *Hours) *float64 {
+			switch m["part"] {
+			case partUsed:
+				return &h.Used
+			case partIdle:
+				return &h.Idle
+			}
+			return &h.Unmeasured
+		}
+		if count(m, step, gpus, field); m["unheld"] == "" {
+			*field(&a.owner(m).Hours) += gpus * a.hours
+		}
+	})
+	a.each(ctx, group, a.ownersPower, func(m model.Metric, _ int, watts float64) {
 		accumulate(&a.owner(m).EnergyKWh, gpu.Some(watts*a.hours/1e3))
 	})
 }

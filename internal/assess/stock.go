@@ -18,6 +18,19 @@ func promDuration(d time.Duration) string {
 	return strconv.FormatInt(max(d.Milliseconds(), 1), 10) + "ms"
 }
 
+// survey returns how many GPUs there were, and their scrapeInterval.
+func survey(ctx context.Context, c *promquery.Client, r Request) (gpus int, interval time.Duration, err error) {
+	if interval, err = scrapeInterval(ctx, c, r); err != nil {
+		return 0, 0, err
+	}
+	query := fmt.Sprintf("count(group by (uuid) (last_over_time(%s[%s])))", c.Select("gpu_info"), promDuration(r.End.Sub(r.Start)))
+	count, err := promquery.Query[model.Vector](ctx, c, query, r.End)
+	for _, s := range count {
+		gpus = int(s.Value)
+	}
+	return max(gpus, 1), interval, err
+}
+
 // scrapeInterval returns the longest of the jobs' intervals, each taken from one of its GPUs. A longer time with no sample is a gap.
 func scrapeInterval(ctx context.Context, c *promquery.Client, r Request) (longest time.Duration, err error) {
 	span := "[" + promDuration(r.End.Sub(r.Start)) + "]"

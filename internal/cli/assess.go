@@ -23,7 +23,7 @@ func declareAssess(d declarer) {
 	prices := cmd.Flag("price", "What an hour of a model costs, or with no model of all others. It can be repeated.").PlaceHolder("MODEL=PRICE").Strings()
 	cmd.Flag("by", "Who an owner is: namespace, account, user, job, or team for the first of those that is known.").Default("team").EnumVar(&r.By, assess.OwnerKinds()...)
 	idleBelow := cmd.Flag("idle-below", "Utilisation, in percent, under which a GPU is not in use.").Default("5").Float64()
-	cmd.Flag("step", "Time between two samples. By default there are about 2,500.").PlaceHolder("TIME").SetValue(&step)
+	cmd.Flag("step", "Time between two samples. By default there are 2,500, and down to 336 on a large cluster.").PlaceHolder("TIME").SetValue(&step)
 	d.queries(cmd, "5m", func(e *env, c *promquery.Client) (err error) {
 		if r.End, err = parseEnd(*end); err != nil {
 			return exit{2, err}
@@ -73,7 +73,7 @@ func printAssessment(p *printer, r *assess.Report) {
 	for i, hours := range t.Parts() {
 		shares = append(shares, fmt.Sprintf("%.1f%% %s", 100*hours/max(t.Owned, 1e-9), assess.PartNames[i]))
 	}
-	p.line(plain, "%s", strings.Replace(strings.Join(shares, ", "), " idle", " allocated but idle", 1))
+	p.line(plain, "%s", strings.Replace(strings.Join(shares, ", "), " idle", " held but idle", 1))
 	if t.Cost.Present() {
 		p.line(plain, "They cost %s, and the idle ones %s.", assess.Amount(t.Cost), assess.Amount(t.IdleCost))
 	}

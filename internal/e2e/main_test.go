@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 
 func binary(name string) string { return Must(filepath.Abs("../../bin/" + name)) }
 
-func installed(t *testing.T, program string) string {
+func installed(t testing.TB, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
@@ -39,7 +39,7 @@ func freeAddress() string {
 	return l.Addr().String()
 }
 
-func run(t *testing.T, cmd *exec.Cmd) string {
+func run(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
 	out, err := cmd.CombinedOutput()
 	if err != nil {

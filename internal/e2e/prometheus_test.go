@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"testing"
 	"time"
 
@@ -13,16 +15,59 @@ import (
 	. "github.com/gputl/gputl/internal/testkit"
 )
 
-// A prometheus is a real one, which scrapes one target.
-type prometheus struct{ v1.API }
+// A prometheus is a real one.
+type prometheus struct {
+	v1.API
+	url string
+}
 
+// startPrometheus scrapes one target.
 func startPrometheus(t *testing.T, target string) prometheus {
-	dir, address := t.TempDir(), freeAddress()
 	// The interval leaves room for the one scrape that waits 3 s for a hung GPU.
-	config := WriteFile(dir, "prometheus.yml", fmt.Sprintf(
-		"global: {scrape_interval: 4s}\nscrape_configs: [{job_name: gputl, static_configs: [{targets: [%q]}]}]", target))
-	Start(t, exec.Command(installed(t, "prometheus"), "--config.file="+config, "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address))
-	return prometheus{v1.NewAPI(Must(api.NewClient(api.Config{Address: "http://" + address})))}
+	return startConfigured(t, fmt.Sprintf("global: {scrape_interval: 4s}\nscrape_configs: [{job_name: gputl, static_configs: [{targets: [%q]}]}]", target))
+}
+
+func startConfigured(t testing.TB, config string, flags ...string) prometheus {
+	dir, address := t.TempDir(), freeAddress()
+	Start(t, exec.Command(installed(t, "prometheus"),
+		append(flags, "--config.file="+WriteFile(dir, "prometheus.yml", config), "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address)...))
+	p := prometheus{v1.NewAPI(Must(api.NewClient(api.Config{Address: "http://" + address}))), "http://" + address}
+	Eventually(t, "Prometheus is ready", func() bool {
+		_, _, _, err := p.Query(t.Context(), "1", time.Now())
+		return err == nil
+	})
+	return p
+}
+
+func shippedRules() string {
+	return fmt.Sprintf("rule_files: [%q]\n", Must(filepath.Abs("../../alerts/*.yml")))
+}
+
+var listening = regexp.MustCompile(`"Listening on" address=(\S+)`)
+
+// startGPUSim returns the process and its URL.
+func startGPUSim(t testing.TB, topology string, flags ...string) (*Process, string) {
+	p := Start(t, exec.Command(binary("gpusim"), append(flags, "--web.listen-address=127.0.0.1:0", "--topology="+WriteFile(t.TempDir(), "topology.yaml", topology))...))
+	Eventually(t, "gpusim listens", func() bool { return p.Exited() || listening.MatchString(p.Log()) })
+	if p.Exited() {
+		t.Fatal("gpusim has ended")
+	}
+	return p, "http://" + listening.FindStringSubmatch(p.Log())[1]
+}
+
+// scrapeCluster has Prometheus find gpusim's nodes, and evaluate the shipped rules.
+func scrapeCluster(t testing.TB, url, interval string) prometheus {
+	return startConfigured(t, shippedRules()+fmt.Sprintf(`global: {scrape_interval: %s, evaluation_interval: %[1]s}
+scrape_configs: [{job_name: gputl, http_sd_configs: [{url: %q}]}]`, interval, url+"/sd"))
+}
+
+func (p prometheus) vector(t testing.TB, query string) model.Vector {
+	t.Helper()
+	result, _, _, err := p.Query(t.Context(), query, time.Now())
+	if err != nil {
+		t.Fatalf("%s: %v", query, err)
+	}
+	return result.(model.Vector)
 }
 
 // await waits until a query gives one series with this value.

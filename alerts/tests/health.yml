@@ -1,0 +1,106 @@
+rule_files: [../health.yml]
+tests:
+  - name: a fault stands while the exporter is down, and ends with a repair
+    interval: 1m
+    input_series:
+      - series: 'up{job="gpus", instance="n1"}'
+        values: 1 1 1 0x9 1x9
+      - series: 'gpu_health_finding{job="gpus", instance="n1", gpu="3", uuid="GPU-a", check="xid", state="unhealthy", action="reboot_node", reason="xid_79"}'
+        values: _ 1 1 stale _x9 1 stale
+      - series: 'gpu_node_health_state{job="gpus", instance="n1", state="unhealthy"}'
+        values: 0 1 1 stale _x9 1 0x8
+    alert_rule_test:
+      - {alertname: GPUUnhealthy, eval_time: 0m, exp_alerts: []}
+      - {alertname: GPUUnhealthy, eval_time: 14m, exp_alerts: []}
+      - alertname: GPUUnhealthy
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpus, instance: n1, gpu: "3", uuid: GPU-a, check: xid, state: unhealthy, action: reboot_node, reason: xid_79}
+            exp_annotations:
+              summary: "GPU 3 of n1 is unhealthy: xid_79. Action: reboot_node."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuunhealthy
+      - alertname: GPUNodeUnhealthy
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpus, instance: n1, state: unhealthy}
+            exp_annotations:
+              summary: "n1 is unhealthy."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpunodeunhealthy
+      - {alertname: GPUNodeUnhealthy, eval_time: 0m, exp_alerts: []}
+      - {alertname: GPUNodeUnhealthy, eval_time: 14m, exp_alerts: []}
+      - {alertname: GPUMissing, eval_time: 1m, exp_alerts: []}
+      - {alertname: GPUDegraded, eval_time: 1m, exp_alerts: []}
+
+  - name: a missing GPU has no index
+    interval: 1m
+    input_series:
+      - series: 'gpu_health_finding{job="gpus", instance="n1", uuid="GPU-b", check="presence", state="unhealthy", action="reboot_node", reason="missing"}'
+        values: 1
+    alert_rule_test:
+      - alertname: GPUMissing
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpus, instance: n1, uuid: GPU-b, check: presence, state: unhealthy, action: reboot_node, reason: missing}
+            exp_annotations:
+              summary: "GPU GPU-b of n1 is missing. Action: reboot_node."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpumissing
+      - {alertname: GPUUnhealthy, eval_time: 0m, exp_alerts: []}
+
+  - name: a degraded GPU, and a check in the shadow
+    interval: 1m
+    input_series:
+      - series: 'gpu_health_finding{job="gpus", instance="n1", gpu="3", uuid="GPU-a", check="temperature", state="degraded", action="inspect_hardware", reason="too_hot"}'
+        values: 1
+      - series: 'gpu_health_shadow_finding{job="gpus", instance="n1", gpu="3", uuid="GPU-a", check="xid", state="unhealthy", action="reboot_node", reason="xid_79"}'
+        values: 1
+    alert_rule_test:
+      - alertname: GPUDegraded
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gpus, instance: n1, gpu: "3", uuid: GPU-a, check: temperature, state: degraded, action: inspect_hardware, reason: too_hot}
+            exp_annotations:
+              summary: "GPU 3 of n1 is degraded: too_hot. Action: inspect_hardware."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpudegraded
+      - {alertname: GPUUnhealthy, eval_time: 0m, exp_alerts: []}
+
+  - name: the node's own faults
+    interval: 1m
+    input_series:
+      - series: 'gpu_node_health_finding{job="gpus", instance="n1", check="xid", state="unhealthy", action="reboot_node", reason="sxid_12028"}'
+        values: 1 stale
+      - series: 'gpu_node_health_finding{job="gpus", instance="n1", check="xid", state="degraded", action="reboot_node", reason="sxid_12028"}'
+        values: _ 1
+      - series: 'gpu_node_health_state{job="gpus", instance="n1", state="unhealthy"}'
+        values: 1 0
+    alert_rule_test:
+      - alertname: GPUNodeUnhealthy
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpus, instance: n1, check: xid, state: unhealthy, action: reboot_node, reason: sxid_12028}
+            exp_annotations:
+              summary: "n1 is unhealthy: sxid_12028. Action: reboot_node."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpunodeunhealthy
+      - {alertname: GPUNodeDegraded, eval_time: 0m, exp_alerts: []}
+      - alertname: GPUNodeDegraded
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gpus, instance: n1, check: xid, state: degraded, action: reboot_node, reason: sxid_12028}
+            exp_annotations:
+              summary: "n1 is degraded: sxid_12028. Action: reboot_node."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpunodedegraded
+
+  - name: a drain that is refused once, and then for good
+    interval: 1m
+    input_series:
+      - series: 'gpu_slurm_drain_refused{job="gpus", instance="n1"}'
+        values: 1 1 0 1x5
+    alert_rule_test:
+      - {alertname: GPUDrainRefused, eval_time: 1m, exp_alerts: []}
+      - {alertname: GPUDrainRefused, eval_time: 4m, exp_alerts: []}
+      - alertname: GPUDrainRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpus, instance: n1}
+            exp_annotations:
+              summary: "n1 is unhealthy but not drained, so Slurm still starts jobs there."
+              runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpudrainrefused

@@ -1,0 +1,52 @@
+# GPUs that work, but are wasted or worth a look.
+groups:
+  - name: gputl-usage
+    interval: 1m
+    rules:
+      # The range catches a burst between two evaluations. Use that cannot be measured has no series.
+      - alert: GPUAllocatedButIdle
+        expr: |
+          gpu_workload_utilization_ratio < 0.05
+          unless max_over_time(gpu_workload_utilization_ratio[5m]) >= 0.05
+          unless on (job, instance) gpu_driver_paused == 1
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ or $labels.workload_pod $labels.slurm_job $labels.workload_container $labels.user }} has left GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} idle for an hour."
+          runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuallocatedbutidle
+
+      # These are the codes whose action is restart_app. One crash logs many, so this counts the scrapes that saw any.
+      - alert: GPURepeatedApplicationXids
+        expr: |
+          sum without (xid) (changes(gpu_xid_last_timestamp_seconds{
+            xid=~"8|11|13|25|3[129]|4[01]|6[089]|7[0-25-7]|8[02-689]|9[46-9]|10[0-5]|12[6-9]|13[0-59]"
+          }[1h])) >= 4
+        labels:
+          severity: warning
+        annotations:
+          summary: "Programs keep faulting on GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }}."
+          runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpurepeatedapplicationxids
+
+      # Only GPUs that draw most of their power can be compared.
+      - record: uuid:gpu_loaded_temperature_celsius:avg10m
+        expr: |
+          avg_over_time(gpu_temperature_celsius[10m])
+          * on (job, instance, uuid) group_left (model) group by (job, instance, uuid, model) (gpu_info)
+          and on (job, instance, uuid) avg_over_time(gpu_power_watts[10m]) > 0.7 * gpu_power_limit_watts
+
+      - record: model:gpu_loaded_temperature_celsius:median
+        expr: |
+          quantile by (model) (0.5, uuid:gpu_loaded_temperature_celsius:avg10m)
+          and count by (model) (uuid:gpu_loaded_temperature_celsius:avg10m) >= 8
+
+      - alert: GPUHotterThanItsLike
+        expr: |
+          uuid:gpu_loaded_temperature_celsius:avg10m
+          - on (model) group_left model:gpu_loaded_temperature_celsius:median > 15
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} runs {{ printf `%.0f` $value }} °C above the median of its model."
+          runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuhotterthanitslike

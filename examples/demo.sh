@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Runs gpusim and Prometheus on loopback until one of them ends, or Ctrl-C. "make demo" builds what it needs.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+web=${PROMETHEUS_ADDRESS:-127.0.0.1:9091}
+sim=${GPUSIM_ADDRESS:-127.0.0.1:9836}
+
+if ! command -v prometheus >/dev/null; then
+	echo 'The demo needs prometheus on the PATH, as from "apt install prometheus" or "brew install prometheus".' >&2
+	exit 1
+fi
+work=$(mktemp -d)
+trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$work"' EXIT
+trap 'exit 0' INT TERM
+mkdir "$work/examples"
+ln -s "$PWD/alerts" "$work/alerts"
+sed "s|127.0.0.1:9836|$sim|" examples/prometheus.yml >"$work/examples/prometheus.yml"
+
+bin/gpusim --topology="${TOPOLOGY:-examples/topology.yaml}" --policy.dir=examples/policies --web.listen-address="$sim" --log.level=warn &
+prometheus --config.file="$work/examples/prometheus.yml" --storage.tsdb.path="$work/data" --web.listen-address="$web" --log.level=warn &
+
+cat <<END
+All GPUs here are SIMULATED. The first faults show within a minute. Ctrl-C ends the demo.
+
+  Nodes    http://$sim
+  Alerts   http://$web/alerts
+
+  bin/gputl fleet --prometheus $web
+  bin/gputl assess --prometheus $web --range 1h --price H100=2.50
+END
+while [ "$(jobs -pr | wc -l)" -eq 2 ]; do sleep 1; done
+echo "If a port is taken, set PROMETHEUS_ADDRESS or GPUSIM_ADDRESS." >&2
+exit 1
