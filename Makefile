@@ -17,7 +17,8 @@ MODULES := cmd/gpusim internal/dashboards internal/e2e
 .PHONY: build gpusim demo run run-daemon test e2e bench test-gpu lint docs install clean
 
 build: ## Build gputld and gputl into bin/
-	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/...
+	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/gputld
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/gputl
 
 gpusim: ## Build bin/gpusim, the simulated cluster
 	cd cmd/gpusim && $(GO) build -trimpath -ldflags='$(LDFLAGS)' -o ../../bin/ .

@@ -48,11 +48,15 @@ var listening = regexp.MustCompile(`"Listening on" address=(\S+)`)
 // startGPUSim returns the process and its URL.
 func startGPUSim(t testing.TB, topology string, flags ...string) (*Process, string) {
 	p := Start(t, exec.Command(binary("gpusim"), append(flags, "--web.listen-address=127.0.0.1:0", "--topology="+WriteFile(t.TempDir(), "topology.yaml", topology))...))
-	Eventually(t, "gpusim listens", func() bool { return p.Exited() || listening.MatchString(p.Log()) })
+	return p, "http://" + awaitListener(t, p)
+}
+
+func awaitListener(t testing.TB, p *Process) (address string) {
+	Eventually(t, "it listens", func() bool { return p.Exited() || listening.MatchString(p.Log()) })
 	if p.Exited() {
-		t.Fatal("gpusim has ended")
+		t.Fatal("it has ended")
 	}
-	return p, "http://" + listening.FindStringSubmatch(p.Log())[1]
+	return listening.FindStringSubmatch(p.Log())[1]
 }
 
 // scrapeCluster has Prometheus find gpusim's nodes, and evaluate the shipped rules.

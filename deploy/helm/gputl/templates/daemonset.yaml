@@ -1,0 +1,211 @@
+{{- $real := not .Values.simulation.enabled }}
+{{- $library := and $real .Values.hostLibraryDir }}
+{{- $log := ternary .Values.kernelLog.path "" $real }}
+{{- $kmsg := eq $log "/dev/kmsg" }}
+{{- $kubelet := and $real .Values.workloads.enabled }}
+{{- $hostPID := and $kubelet .Values.workloads.hostPID }}
+{{- $mig := and $real .Values.mig.monitor }}
+{{- $config := include "gputl.config" . }}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- $selector := deepCopy .Values.nodeSelector }}
+{{- if and $real .Values.gpuOperator.stopWithClients }}
+{{- $_ := set $selector "nvidia.com/gpu.deploy.client" "true" }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "gputl.metadata" (list . "" dict) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "gputl.selector" . | nindent 6 }}
+  updateStrategy:
+    # A node whose driver hangs cannot end its pod, and must not hold up the rest.
+    rollingUpdate: {maxUnavailable: 25%}
+  template:
+    metadata:
+      labels:
+        {{- include "gputl.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      annotations:
+        checksum/config: {{ sha256sum $config | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      {{- if $hostPID }}
+      hostPID: true
+      {{- end }}
+      {{- if and $real (not $library) .Values.runtimeClassName }}
+      runtimeClassName: {{ quote .Values.runtimeClassName }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      tolerations: {{ toJson .Values.tolerations }}
+      nodeSelector: {{ toJson (merge $selector (dict "kubernetes.io/os" "linux")) }}
+      {{- if .Values.affinity }}
+      affinity: {{ toJson .Values.affinity }}
+      {{- else if and $real (not .Values.nodeSelector) }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: nvidia.com/gpu.present, operator: In, values: ["true"]}]
+              - matchExpressions: [{key: feature.node.kubernetes.io/pci-10de.present, operator: In, values: ["true"]}]
+              - matchExpressions: [{key: feature.node.kubernetes.io/pci-0302_10de.present, operator: In, values: ["true"]}]
+              - matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
+      {{- end }}
+      securityContext:
+        seccompProfile: {type: RuntimeDefault}
+        {{- if $real }}
+        # Root owns the kubelet's socket and the state folder.
+        runAsUser: 0
+        {{- else }}
+        runAsNonRoot: true
+        runAsUser: 65534
+        {{- end }}
+      {{- if and $real .Values.installCLI }}
+      initContainers:
+        - name: install-cli
+          image: {{ quote $image }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [install, -D, /usr/bin/gputl, /var/lib/gputl/bin/gputl]
+          resources: {{ toJson .Values.resources }}
+          securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          volumeMounts: [{name: state, mountPath: /var/lib/gputl}]
+      {{- end }}
+      containers:
+        - name: gputld
+          image: {{ quote $image }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --web.listen-address=:{{ .Values.port }}
+            - --api.listen-address=
+            {{- if $kmsg }}
+            - --kmsg.path=/dev/kmsg
+            {{- else if $log }}
+            - {{ print "--kmsg.path=/host/log/" (base $log) | quote }}
+            {{- else }}
+            - --kmsg.path=
+            {{- end }}
+            - --kubelet.socket={{ if $kubelet }}/var/lib/kubelet/pod-resources/kubelet.sock{{ end }}
+            {{- if $library }}
+            - --nvml.library=/host/nvidia/libnvidia-ml.so.1
+            {{- end }}
+            {{- if .Values.policies }}
+            - --policy.dir=/etc/gputl/policies
+            {{- end }}
+            {{- if .Values.dcgm.counters }}
+            - --dcgm.counters=/etc/gputl/config/counters.csv
+            {{- else if .Values.dcgm.enabled }}
+            - --dcgm.enable
+            {{- end }}
+            {{- if not $real }}
+            - --source=sim
+            - --sim.seed=$(NODE_NAME)
+            {{- if .Values.simulation.topology }}
+            - --sim.topology=/etc/gputl/config/topology.yaml
+            - {{ print "--sim.pool=" .Values.simulation.pool | quote }}
+            {{- else }}
+            - {{ print "--sim.gpus=" .Values.simulation.gpus | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            # These two are also for gputl, by kubectl exec.
+            - {name: GPUTLD_STATE_DIR, value: /var/lib/gputl}
+            - {name: GPUTL_SERVER, value: /var/lib/gputl/gputld.sock}
+            {{- if and $real (not $library) }}
+            # This takes none of the GPUs from the scheduler.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- if $mig }}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            {{- end }}
+            {{- else }}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.port }}}
+          # /health answers whatever the GPUs do, so no fault restarts the pod.
+          readinessProbe:
+            httpGet: {path: /health, port: metrics}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /health, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            {{- if or $kmsg $library }}
+            privileged: true
+            {{- else if $mig }}
+            capabilities: {drop: [ALL], add: [SYS_ADMIN]}
+            {{- else }}
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            {{- end }}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/gputl}
+            {{- if $kubelet }}
+            - {name: kubelet, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- end }}
+            {{- if $hostPID }}
+            - {name: container-names, mountPath: /var/log/containers, readOnly: true}
+            {{- end }}
+            {{- if and $log (not $kmsg) }}
+            - {name: log, mountPath: /host/log, readOnly: true}
+            {{- end }}
+            {{- if $library }}
+            - {name: library, mountPath: /host/nvidia, readOnly: true}
+            {{- end }}
+            {{- if .Values.policies }}
+            - {name: policies, mountPath: /etc/gputl/policies, readOnly: true}
+            {{- end }}
+            {{- if $config }}
+            - {name: config, mountPath: /etc/gputl/config, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: state
+          {{- if $real }}
+          hostPath: {path: {{ quote .Values.state.hostPath }}, type: DirectoryOrCreate}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        {{- /* Folders and not files, since the kubelet makes its socket anew, and logs are rotated. */}}
+        {{- if $kubelet }}
+        - name: kubelet
+          hostPath: {path: {{ print .Values.workloads.kubeletDir "/pod-resources" | quote }}}
+        {{- end }}
+        {{- if $hostPID }}
+        - name: container-names
+          hostPath: {path: /var/log/containers}
+        {{- end }}
+        {{- if and $log (not $kmsg) }}
+        - name: log
+          hostPath: {path: {{ dir $log | quote }}}
+        {{- end }}
+        {{- if $library }}
+        - name: library
+          hostPath: {path: {{ quote .Values.hostLibraryDir }}}
+        {{- end }}
+        {{- if .Values.policies }}
+        - name: policies
+          configMap: {name: {{ include "gputl.name" . }}-policies}
+        {{- end }}
+        {{- if $config }}
+        - name: config
+          configMap: {name: {{ include "gputl.name" . }}-config}
+        {{- end }}

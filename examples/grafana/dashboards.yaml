@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: gputl, folder: GPUs, type: file, options: {path: /dashboards}}
