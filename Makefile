@@ -14,7 +14,7 @@ GOTEST := $(GO) test -ldflags='$(filter -extldflags=%,$(LDFLAGS))'
 # Whatever the main module requires is forced on embedders, so these are modules of their own.
 MODULES := cmd/gpusim internal/dashboards internal/e2e
 
-.PHONY: build gpusim demo run run-daemon test e2e bench test-gpu lint docs install clean
+.PHONY: build gpusim demo run run-daemon test e2e bench bench-fleet test-gpu lint docs install clean
 
 build: ## Build gputld and gputl into bin/
 	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/gputld
@@ -46,8 +46,16 @@ test: ## Run all tests that need only Go and gcc
 e2e: build gpusim test-gpu ## Run the tests against real servers; see docs/development.md
 	cd internal/e2e && $(GOTEST) -count=1 -timeout=15m ./...
 
-bench: ## Measure the cost of a scrape
+bench: build ## Measure gputld's cost. With PEER=/path/to/nvidia_gpu_exporter, and NVML=/path/to/a/library if not our fake, compare the two
+ifdef PEER
+	cd internal/e2e && PEER='$(abspath $(PEER))' NVML='$(abspath $(NVML))' $(GOTEST) -run='^$$' -bench=Peer -benchtime=1x .
+else
 	$(GOTEST) -run='^$$' -bench=. -benchmem -p=1 ./...
+	cd internal/e2e && $(GOTEST) -run='^$$' -bench=Scale -benchtime=1x .
+endif
+
+bench-fleet: build gpusim ## Have Prometheus scrape GPUS simulated GPUs, by default 4,096, and time rules and queries
+	cd internal/e2e && $(GOTEST) -run='^$$' -bench=Fleet -benchtime=1x -timeout=30m .
 
 test-gpu: ## Build bin/gputl-test-gpu, to be run on a machine with a GPU
 	$(GOTEST) -c -tags=gpu -o bin/gputl-test-gpu ./collector/nvidia

@@ -40,8 +40,8 @@ func OwnerKinds() []string { return []string{"team", "namespace", "account", "us
 const (
 	// The steps of many GPUs can be fewer, since their errors cancel. Prometheus's work is GPUs times steps.
 	mostSteps, leastSteps, usualWork = 2500, 336, 500_000
-	// stepsAtOnce keeps a query of a large cluster within Prometheus's limit on samples.
-	stepsAtOnce = 100
+	// workAtOnce keeps a query within Prometheus's limits on time and samples.
+	workAtOnce  = 50_000
 	maxSteps    = 100_000
 	joulesInKWh = 3.6e6
 )
@@ -52,7 +52,8 @@ type assessment struct {
 	client *promquery.Client
 	queries
 	first time.Time
-	steps int
+	// stepsAtOnce is how many one query asks for.
+	steps, stepsAtOnce int
 	// hours is what one GPU at one step counts for.
 	hours float64
 
@@ -83,7 +84,7 @@ func Run(ctx context.Context, c *promquery.Client, r Request) (*Report, error) {
 	if a.steps < 1 || a.steps > maxSteps {
 		return nil, fmt.Errorf("--range must be from 1 to %d times --step", maxSteps)
 	}
-	a.hours = length.Hours() / float64(a.steps)
+	a.hours, a.stepsAtOnce = length.Hours()/float64(a.steps), min(max(workAtOnce/gpus, 1), 500)
 	a.report = Report{Start: r.Start.UTC(), End: r.End.UTC(), StepSeconds: r.Step.Seconds(), Timeline: make([]Hours, a.steps), Notes: []string{}}
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -123,9 +124,9 @@ func (a *assessment) owner(m model.Metric) *Row {
 
 // each calls add for every sample of a query over the range.
 func (a *assessment) each(ctx context.Context, group *errgroup.Group, query string, add func(m model.Metric, step int, v float64)) {
-	for from := 0; from < a.steps; from += stepsAtOnce {
+	for from := 0; from < a.steps; from += a.stepsAtOnce {
 		group.Go(func() error {
-			matrix, err := a.client.Range(ctx, query, a.timeOf(from), a.timeOf(min(from+stepsAtOnce, a.steps)-1), a.Step)
+			matrix, err := a.client.Range(ctx, query, a.timeOf(from), a.timeOf(min(from+a.stepsAtOnce, a.steps)-1), a.Step)
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			for _, series := range matrix {

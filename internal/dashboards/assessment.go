@@ -7,7 +7,7 @@ type metrics struct {
 	name, title, about string
 	model              variable
 	modelLabel         string
-	// all and allocated are 1, and all has the model's label.
+	// all is 1, and has the model's label. allocated is 1 or 0.
 	all, allocated, allocatedMeans string
 	utilization, used, capacity    string
 }
@@ -16,7 +16,7 @@ var gputlMetrics = metrics{
 	name: "assessment", title: "GPU assessment", about: "How much of the cluster is allocated and used. The pod panels need kube-state-metrics.",
 	model: modelVariable, modelLabel: "model",
 	all:       `group by (uuid, model) (gpu_info{model=~"$model"})`,
-	allocated: "group by (uuid) " + ofModel("gpu_allocated == 1"), allocatedMeans: "A GPU is allocated if a pod, job or user holds it or a slice of it, busy or idle.",
+	allocated: "max by (uuid) " + ofModel("gpu_allocated"), allocatedMeans: "A GPU is allocated if a pod, job or user holds it or a slice of it, busy or idle.",
 	utilization: "avg by (uuid) " + ofModel("(gpu_utilization_ratio or gpu_mig_graphics_active_ratio)"),
 	used:        "max by (uuid) " + ofModel("gpu_memory_used_bytes"),
 	capacity:    "max by (uuid) " + ofModel("gpu_memory_total_bytes"),
@@ -33,7 +33,7 @@ var dcgmMetrics = metrics{
 	all: `group by (UUID, modelName) (DCGM_FI_DEV_FB_USED{modelName=~"$model"})`,
 	// Where Prometheus labels a target with its pod, that is the exporter's own, and the workload's is exported_pod.
 	allocated: `group by (UUID) (DCGM_FI_DEV_FB_USED{modelName=~"$model", exported_pod!=""} or DCGM_FI_DEV_FB_USED{modelName=~"$model", hpc_job!=""}` +
-		` or DCGM_FI_DEV_FB_USED{modelName=~"$model", pod!="", pod!~".*dcgm-exporter.*"})`,
+		` or DCGM_FI_DEV_FB_USED{modelName=~"$model", pod!="", pod!~".*dcgm-exporter.*"}) or group(DCGM_FI_DEV_FB_USED{gpu="0"}) * 0`,
 	allocatedMeans: "A GPU is allocated if its series name a pod or a job. The exporter's own pod must have dcgm-exporter in its name, or be left out of the labels.",
 	utilization:    "avg by (UUID) (" + perPlace("DCGM_FI_DEV_GPU_UTIL") + " / 100 or " + perPlace("DCGM_FI_PROF_GR_ENGINE_ACTIVE") + ")",
 	used:           "sum by (UUID) (" + perPlace("DCGM_FI_DEV_FB_USED") + " * 2^20)",
@@ -49,7 +49,7 @@ func pods(phase string) string {
 
 func assessment(m metrics) board {
 	total := "count(" + m.all + ")"
-	allocated := "(count(" + m.allocated + ") or " + total + " * 0)"
+	allocated := "sum(" + m.allocated + ")"
 	utilization, used, capacity := "avg("+m.utilization+")", "sum("+m.used+")", "sum("+m.capacity+")"
 	const (
 		utilizationMeans = "The mean of all GPUs that tell it, allocated or not. It is green from 80%, and yellow from 50%."

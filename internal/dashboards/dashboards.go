@@ -25,6 +25,9 @@ type variable struct {
 	single bool
 }
 
+// clusterPoints bounds a chart of the whole cluster, since Prometheus reads every GPU for each point.
+const clusterPoints = 60
+
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 
 // Files returns the JSON of each dashboard by the name of its file.
@@ -57,7 +60,11 @@ func (b board) build() (dashboard.Dashboard, error) {
 		d.WithVariable(v.builder())
 	}
 	for i, p := range b.panels {
-		d.WithPanel(p.builder(uint32(i + 1)))
+		built := p.builder(uint32(i + 1))
+		if p.kind == chart && b.name != "node" {
+			built.MaxDataPoints(clusterPoints)
+		}
+		d.WithPanel(built)
 	}
 	built, err := d.Build()
 	for i := range built.Links {

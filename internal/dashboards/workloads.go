@@ -9,7 +9,7 @@ func workloads() board {
 	const holders = "count by (uuid, gpu_instance) (gpu_workload_info)"
 	shares := fmt.Sprintf("(%s * on (uuid, gpu_instance) group_left () ((max by (uuid, gpu_instance) (%s) or %[3]s ^ 0) / %[3]s))", ofModel("gpu_workload_info"+picked), sliceShare, holders)
 	idle := "(" + shares + " and max_over_time(gpu_workload_utilization_ratio[15m]) < 0.05)"
-	busy := "(" + shares + " and max_over_time(gpu_workload_utilization_ratio[15m]) >= 0.05)"
+	busiest := "max by (uuid) " + ofModel("gpu_workload_utilization_ratio"+picked)
 	const idleMeans = "Idle is under 5% utilisation for 15 minutes, or since the workload began. Use that cannot be measured is never idle."
 
 	// "unless vector(0)" drops the group that lacks the label.
@@ -37,7 +37,11 @@ func workloads() board {
 				kind: stat, width: 6, unit: ratio, title: "Mean utilisation", about: "Of the workloads, on each GPU or slice that they hold.", colours: moreIsBetter,
 				queries: one("", "avg"+ofModel("gpu_workload_utilization_ratio"+picked)),
 			},
-			{kind: chart, width: 24, unit: count, title: "Held GPUs", about: idleMeans, stacked: true, queries: []query{{"in use", orZero("sum" + busy)}, {"idle", orZero("sum" + idle)}}},
+			{
+				kind: chart, width: 24, unit: count, title: "Held GPUs", stacked: true,
+				about:   "Whole GPUs, by whether a chosen workload had 5% utilisation there at that moment. Those that cannot tell are left out.",
+				queries: []query{{"in use", "sum(" + busiest + " >= bool 0.05)"}, {"idle", "sum(" + busiest + " < bool 0.05)"}},
+			},
 			by("Held, by namespace", "workload_namespace", shares, "The ten Kubernetes namespaces with the most."),
 			by("Held, by account", "account", shares, "The ten Slurm accounts with the most."),
 			by("Held, by user", "user", shares, "The ten users with the most."),

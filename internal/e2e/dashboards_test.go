@@ -64,7 +64,7 @@ func (p prometheus) ask(t testing.TB, q target, span time.Duration) (labels []mo
 		}
 		return labels
 	}
-	result, _, _, err := p.QueryRange(t.Context(), fill(q.Expr), v1.Range{Start: time.Now().Add(-span), End: time.Now(), Step: span / 20})
+	result, _, _, err := p.QueryRange(t.Context(), fill(q.Expr), v1.Range{Start: time.Now().Add(-span), End: time.Now(), Step: span / 60})
 	if err != nil {
 		t.Fatalf("%s: %v", q.Expr, err)
 	}

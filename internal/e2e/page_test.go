@@ -73,7 +73,7 @@ func (b *browser) wantText(selector, part string) {
 	}
 }
 
-func gputl(t *testing.T, state string, args ...string) string {
+func gputl(t testing.TB, state string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(binary("gputl"), args...)
 	cmd.Env = append(os.Environ(), "GPUTLD_STATE_DIR="+state)
