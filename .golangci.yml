@@ -8,6 +8,9 @@ linters:
         # NVML's status is an error type even for success. These two act on it themselves.
         - (*github.com/gputl/gputl/collector/nvidia.device).do
         - (*github.com/gputl/gputl/collector/nvidia.device).call
+        # These two cannot fail.
+        - (*github.com/gputl/gputl/registry.Registry).Close
+        - (*github.com/gputl/gputl/collector/workload.Tracker).Close
     staticcheck:
       dot-import-whitelist: [github.com/gputl/gputl/internal/testkit]
     revive:

@@ -1,6 +1,8 @@
 GO      ?= go
 PREFIX  ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+DIST    ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 # go-nvml wraps every deprecated function in NVML, and gcc warns of each.
 export CGO_CFLAGS := -O2 -g $(CGO_CFLAGS) -Wno-deprecated-declarations
@@ -14,7 +16,7 @@ GOTEST := $(GO) test -ldflags='$(filter -extldflags=%,$(LDFLAGS))'
 # Whatever the main module requires is forced on embedders, so these are modules of their own.
 MODULES := cmd/gpusim internal/dashboards internal/e2e
 
-.PHONY: build gpusim demo run run-daemon test e2e bench bench-fleet test-gpu lint docs install clean
+.PHONY: build gpusim demo run run-daemon test e2e bench bench-fleet test-gpu lint docs dist install clean
 
 build: ## Build gputld and gputl into bin/
 	$(GO) build -trimpath -ldflags='$(LDFLAGS)' -o bin/ ./cmd/gputld
@@ -73,9 +75,12 @@ docs: ## Write the generated reference pages, dashboards and golden files anew
 	UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
 	cd internal/dashboards && UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
 
+dist: ## Build archives for PLATFORMS, and deb and rpm packages, into DIST
+	deploy/packages/dist.sh '$(VERSION)' '$(DIST)' $(PLATFORMS)
+
 install: build ## Copy the binaries to PREFIX/bin
 	install -d $(DESTDIR)$(PREFIX)/bin
 	install -m 755 bin/gputld bin/gputl $(DESTDIR)$(PREFIX)/bin
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -2,16 +2,17 @@
 groups:
   - name: gputl-health
     rules:
-      # A finding stands while its exporter is down. Else a restart would resolve its alert, and page a second time.
+      # A finding stands while its exporter is down, and for 10 minutes after its target has gone, as a pod's does.
+      # Else a restart would resolve its alert, and page a second time.
       - record: uuid:gpu_health_finding:last
         expr: |
           gpu_health_finding
-          or (uuid:gpu_health_finding:last and on (job, instance) up == 0)
+          or (uuid:gpu_health_finding:last unless on (job, instance) up == 1 and on (job, instance) last_over_time(up[10m]))
 
       - record: instance:gpu_node_health_finding:last
         expr: |
           gpu_node_health_finding
-          or (instance:gpu_node_health_finding:last and on (job, instance) up == 0)
+          or (instance:gpu_node_health_finding:last unless on (job, instance) up == 1 and on (job, instance) last_over_time(up[10m]))
 
       # gputld has already waited for as long as each check needs, so these have no "for".
       - alert: GPUUnhealthy

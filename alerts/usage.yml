@@ -16,12 +16,17 @@ groups:
           summary: "{{ or $labels.workload_pod $labels.slurm_job $labels.workload_container $labels.user }} has left GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} idle for an hour."
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuallocatedbutidle
 
-      # These are the codes whose action is restart_app. One crash logs many, so this counts the scrapes that saw any.
+      # These are the codes whose action is restart_app. It is 0 before the first, so that that is a change too.
+      - record: uuid:gpu_application_xid_timestamp_seconds:max
+        expr: |
+          max without (xid) (gpu_xid_last_timestamp_seconds{
+            xid=~"8|11|13|25|3[129]|4[01]|6[089]|7[0-25-7]|8[02-689]|9[46-9]|10[0-5]|12[6-9]|13[0-59]"
+          }) or gpu_xid_events_total * 0
+
+      # One crash logs many Xids, so this counts the minutes that had any.
       - alert: GPURepeatedApplicationXids
         expr: |
-          sum without (xid) (changes(gpu_xid_last_timestamp_seconds{
-            xid=~"8|11|13|25|3[129]|4[01]|6[089]|7[0-25-7]|8[02-689]|9[46-9]|10[0-5]|12[6-9]|13[0-59]"
-          }[1h])) >= 4
+          changes(uuid:gpu_application_xid_timestamp_seconds:max[1h]) >= 4
         labels:
           severity: warning
         annotations:

@@ -15,7 +15,7 @@ const maxProcesses = 64
 
 func newProcesses() part {
 	t := newTable(readings.Process, "gpu_instance", "pid")
-	info := series.NewGPUFamily("gpu_process_info", "A process on the GPU, and the name that it gives itself.", "gpu_instance", "pid", "name")
+	info := series.NewGPUFamily("gpu_process_info", "A process on the GPU, and the name that it gives itself.", "gpu_instance", "pid", "process_name")
 	return part{append([]*series.Family{info}, t.families...), func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
 		processes := g.Readings.Processes.Or(nil)
 		if len(processes) > maxProcesses {
@@ -26,7 +26,7 @@ func newProcesses() part {
 		for i := range processes {
 			p := &processes[i]
 			process := labels.With("gpu_instance", p.GPUInstance.String(), "pid", strconv.Itoa(p.PID))
-			w.Add(info, 1, process, series.Pairs("name", p.Name))
+			w.Add(info, 1, process, series.Pairs("process_name", p.Name))
 			t.collect(w, p, process)
 		}
 	}}

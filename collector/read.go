@@ -7,8 +7,8 @@ import (
 
 func newReads() part {
 	duration := series.NewGPUFamily("gpu_read_duration_seconds", "How long the read took, or has been stuck.")
-	errors := series.NewGPUFamily("gpu_read_errors_total", "Reads that gave nothing (down), failed driver calls (call), and values dropped as impossible (implausible).", "kind")
-	down, call, implausible := series.Pairs("kind", "down"), series.Pairs("kind", "call"), series.Pairs("kind", "implausible")
+	errors := series.NewGPUFamily("gpu_read_errors_total", "Reads that gave nothing (down), failed driver calls (call), and values dropped as impossible (implausible).", "type")
+	down, call, implausible := series.Pairs("type", "down"), series.Pairs("type", "call"), series.Pairs("type", "implausible")
 	return part{[]*series.Family{duration, errors}, func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
 		if g.Up() || g.ReadDuration > 0 {
 			w.Add(duration, g.ReadDuration.Seconds(), labels)

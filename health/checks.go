@@ -24,8 +24,8 @@ type check struct {
 type Setting struct {
 	Name  string
 	Value float64
-	// Reason says why the default is what it is.
-	Reason string
+	// Rationale says why the default is what it is.
+	Rationale string
 }
 
 // loadedAbove is the load from which a GPU counts as at work.

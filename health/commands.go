@@ -11,8 +11,7 @@ import (
 
 // The errors of Clear and Forget.
 var (
-	ErrUnknownGPU = errors.New("no such GPU")
-	ErrPresent    = errors.New("the driver still lists this GPU, so it is not missing and would be found again")
+	ErrNotMissing = errors.New("this GPU is not known to be missing")
 	// ErrNotStored means that the change holds, but only until the process ends.
 	ErrNotStored = errors.New("the change could not be stored, and lasts only until a restart")
 )
@@ -51,8 +50,10 @@ func (m *Monitor) Forget(id string) (*Report, error) {
 		gpus := j.latest.GPUs
 		i := slices.IndexFunc(gpus, func(g gpu.GPU) bool { return g.Status == gpu.StatusMissing && g.Is(id) })
 		switch {
+		case i < 0 && j.latest.Find(id) != nil && (j.latest.Paused || j.latest.DriverError != nil):
+			return fmt.Errorf("%w: that cannot be told in a pause or with no driver", ErrNotMissing)
 		case i < 0 && j.latest.Find(id) != nil:
-			return ErrPresent
+			return fmt.Errorf("%w: the driver still lists it, and it would be found again", ErrNotMissing)
 		case i < 0:
 			return unknownGPU(id)
 		}
@@ -80,5 +81,5 @@ func (j *judge) named(id string) ([]*record, error) {
 }
 
 func unknownGPU(id string) error {
-	return fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", ErrUnknownGPU, id)
+	return fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", gpu.ErrUnknownGPU, id)
 }

@@ -217,7 +217,7 @@ func TestClearNamesWhatStillStands(t *testing.T) {
 		n.during(2*time.Minute, 0, func(c *card) { c.RemappedRows.Pending, c.Throttled.HWPowerBrake = yes, yes })
 		Equal(t, "what stands", describe(Must(n.monitor.Clear(address(0))).GPUs["GPU-0"]), "degraded inspect_hardware slowdown remap_pending")
 		_, err := n.monitor.Clear("7")
-		Equal(t, "unknown GPU", errors.Is(err, health.ErrUnknownGPU), true)
+		Equal(t, "unknown GPU", errors.Is(err, gpu.ErrUnknownGPU), true)
 	})
 }
 
@@ -305,7 +305,7 @@ func TestGPUVanishesAcrossAReboot(t *testing.T) {
 		n.scrape().Want(t, "gpu_up gpu= uuid=GPU-1", 0)
 
 		_, err := n.monitor.Forget("GPU-0")
-		Equal(t, "error for one that is there", errors.Is(err, health.ErrPresent), true)
+		Equal(t, "error for one that is there", errors.Is(err, health.ErrNotMissing), true)
 		Equal(t, "after forget", describe(Must(n.monitor.Forget("GPU-1")).Node), healthy)
 		n.scrape().Want(t, "gpu_up", 1, 1)
 		n.reboot()

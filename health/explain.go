@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/xids"
 )
 
 // An Event is an Xid or an SXid, with what it means.
@@ -60,6 +61,11 @@ var (
 	other      = class{state: Degraded, action: None, passing: true}
 )
 
+const (
+	xidContained = 94
+	xidRecovery  = 154
+)
+
 func explain(e gpu.Event) (Event, class) {
 	var c class
 	var meaning string
@@ -82,11 +88,11 @@ func explainSXid(e gpu.Event) (class, string) {
 }
 
 func explainXid(e gpu.Event) (class, string) {
-	known, ok := xids[e.Code]
-	if !ok {
-		known = xidEntry{other, "a code that current drivers are not known to use"}
-	}
-	c, meaning := known.class, known.meaning
+	known := xids.Of(e.Code)
+	c, meaning := [...]class{
+		xids.Other: other, xids.Ignore: ignore, xids.RestartApp: restartApp, xids.MayReset: {state: Degraded, action: ResetGPU},
+		xids.Reset: reset, xids.Reboot: reboot,
+	}[known.Class], known.Meaning
 	switch {
 	case e.Code == xidRecovery:
 		if asked := recoveryIn(e.Detail); asked == gpu.RecoveryNone {

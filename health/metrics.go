@@ -32,8 +32,8 @@ func newMetrics() metrics {
 			series.NewFamily("gpu_node_health_finding", "Something that is wrong, but with no one GPU.", about...),
 			series.NewFamily("gpu_node_health_shadow_finding", "The same, of a check in the shadow.", about...),
 		},
-		judged:     series.NewFamily("gpu_health_last_judgement_timestamp_seconds", "When the verdicts were made."),
-		failures:   series.NewFamily("gpu_health_check_failures_total", "Times that a check has itself failed.", "check"),
+		judged:     series.NewFamily("gpu_health_last_check_timestamp_seconds", "When the verdicts were made."),
+		failures:   series.NewFamily("gpu_health_check_errors_total", "Times that a check has itself failed.", "check"),
 		storeUp:    series.NewFamily("gpu_health_store_up", "Whether findings are being stored. Absent if there is no state file."),
 		storeError: series.NewFamily("gpu_health_store_error", "Why they are not, in the label: corrupt, newer_version, locked, disk_full, no_permission, timeout or other.", "reason"),
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/wait"
 )
 
 const (
@@ -198,7 +199,7 @@ func (m *Monitor) keepReading(ctx context.Context) {
 	for maxAge := reuseFor; ; {
 		m.onSnapshot(m.sampler.Recent(maxAge))
 		wake(m.wakeJudge)
-		if !sleep(ctx, minReadGap) {
+		if !wait.For(ctx, minReadGap) {
 			return
 		}
 		select {
@@ -220,17 +221,7 @@ func (m *Monitor) keepJudging(ctx context.Context) {
 		case <-m.wakeJudge:
 		}
 		_, _ = m.publish(nil) // Trouble with the file is in the metrics.
-		sleep(ctx, minJudgeGap)
-	}
-}
-
-// sleep waits, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+		wait.For(ctx, minJudgeGap)
 	}
 }
 

@@ -25,7 +25,7 @@ func (j *judge) end(r *record, over func(*finding) bool) {
 func (j *judge) repair(r *record, at time.Time, verified bool) {
 	before := func(t time.Time) bool { return j.review || !t.After(at) } // A review goes by order alone.
 	j.end(r, func(f *finding) bool {
-		return f.Event != nil && before(f.Event.Last) && f.Action.compare(InspectHardware) < 0 && (verified || f.Event.Unverified)
+		return f.Event != nil && before(f.Event.Last) && f.Action.Compare(InspectHardware) < 0 && (verified || f.Event.Unverified)
 	})
 	if verified && before(r.RecoveryAsked) {
 		r.RecoveryAsked = time.Time{}

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"iter"
 	"slices"
 	"time"
 
@@ -14,7 +13,7 @@ import (
 //
 // The logs are taken at their word, and a restart in them ends the findings
 // before it. Checks that need time do not apply.
-func Review(events iter.Seq[gpu.Event], snapshot *gpu.Snapshot, options ...Option) (*Report, error) {
+func Review(snapshot *gpu.Snapshot, events []gpu.Event, options ...Option) (*Report, error) {
 	c, err := newConfig(options)
 	if err != nil {
 		return nil, err
@@ -23,7 +22,7 @@ func Review(events iter.Seq[gpu.Event], snapshot *gpu.Snapshot, options ...Optio
 	j.review = true
 	var end time.Time
 	named := map[string]string{}
-	for e := range events {
+	for _, e := range events {
 		j.observe(e)
 		if e.Time.After(end) {
 			end = e.Time

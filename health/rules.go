@@ -92,7 +92,7 @@ func (r *Rules) describe() (infos []CheckInfo) {
 	for _, b := range builtIn() {
 		info := CheckInfo{Name: b.name, Description: b.about}
 		for _, s := range b.settings {
-			info.Settings = append(info.Settings, Setting{s.Name, r.setting(b.name, s), s.Reason})
+			info.Settings = append(info.Settings, Setting{s.Name, r.setting(b.name, s), s.Rationale})
 		}
 		infos = append(infos, info)
 	}
@@ -153,5 +153,5 @@ func override[T any](value *gpu.Optional[T], with gpu.Optional[T]) {
 }
 
 func (x XidRule) class() class {
-	return class{state: x.State, action: x.Action, passing: x.State == Degraded && x.Action.compare(RestartApp) <= 0}
+	return class{state: x.State, action: x.Action, passing: x.State == Degraded && x.Action.Compare(RestartApp) <= 0}
 }

@@ -44,7 +44,7 @@ func TestAddedChecksAndSettings(t *testing.T) {
 		})}
 		n.start()
 		n.want(0, healthy)
-		Equal(t, "failures are counted", n.scrape().Values("gpu_health_check_failures_total", "check=broken")[0] > 0, true)
+		Equal(t, "failures are counted", n.scrape().Values("gpu_health_check_errors_total", "check=broken")[0] > 0, true)
 		n.set(0, func(c *card) { c.PersistenceMode = no })
 		n.set(0, heat(85))
 		n.want(0, "unhealthy inspect_hardware near_shutdown no_persistence")
@@ -161,7 +161,7 @@ func TestSiteTemperatureLimit(t *testing.T) {
 	running(t, "H100", func(n *node) {
 		n.set(0, heat(81))
 		n.want(0, healthy)
-		Check(n.monitor.SetRules(health.Rules{Tunings: setting("temperature", "max_celsius", 80)}))
+		Check(n.monitor.SetRules(health.Rules{Tunings: setting("temperature", "max_temperature_celsius", 80)}))
 		n.want(0, "degraded inspect_hardware above_site_limit")
 	})
 }

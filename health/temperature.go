@@ -9,7 +9,7 @@ import (
 
 var (
 	nearShutdown = &Setting{"shutdown_margin_celsius", 3, "A GPU this close can switch itself off between two reads, and take the job with it."}
-	siteLimit    = &Setting{"max_celsius", 0, "0 is none. Each GPU states its own limit, and no one number suits all models."}
+	siteLimit    = &Setting{"max_temperature_celsius", 0, "0 is none. Each GPU states its own limit, and no one number suits all models."}
 )
 
 var temperatureCheck = &check{

@@ -52,7 +52,8 @@ const (
 
 var actions = []Action{None, RestartApp, CheckDriver, ResetGPU, RebootNode, InspectHardware, ReplaceGPU}
 
-func (a Action) compare(other Action) int {
+// Compare is above 0 if a is stronger than other, and below 0 if it is milder.
+func (a Action) Compare(other Action) int {
 	return slices.Index(actions, a) - slices.Index(actions, other)
 }
 
@@ -90,7 +91,7 @@ func (r *Rules) verdictOf(findings []Finding) Verdict {
 			v.Shadow = append(v.Shadow, f)
 		}
 	}
-	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Or(b.State.Compare(a.State), b.Action.compare(a.Action)) })
+	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Or(b.State.Compare(a.State), b.Action.Compare(a.Action)) })
 	if len(v.Findings) > 0 {
 		v.State, v.Action = v.Findings[0].State, v.Findings[0].Action
 	}
@@ -99,7 +100,7 @@ func (r *Rules) verdictOf(findings []Finding) Verdict {
 
 // worsen makes v at least as bad as a state and its action.
 func (v *Verdict) worsen(state State, action Action) {
-	if cmp.Or(state.Compare(v.State), action.compare(v.Action)) > 0 {
+	if cmp.Or(state.Compare(v.State), action.Compare(v.Action)) > 0 {
 		v.State, v.Action = state, action
 	}
 }

@@ -134,7 +134,7 @@ func (j *judge) raise(r *record, reason string, e Event, c class, repeat, verifi
 		s.Unverified, s.Passing, f.Action = false, true, None
 	}
 	s.Bare, s.Hidden, s.Passing = s.Bare && c.bare, s.Hidden && c.bare, s.Passing && c.passing
-	if e.Action.compare(f.Action) >= 0 {
+	if e.Action.Compare(f.Action) >= 0 {
 		f.Action, f.Message = e.Action, e.Meaning
 	}
 	if verified && e.State == Unhealthy && f.State != Unhealthy {

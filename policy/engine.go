@@ -14,6 +14,7 @@ import (
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/store"
+	"github.com/gputl/gputl/internal/wait"
 )
 
 const (
@@ -91,9 +92,6 @@ func NewEngine(path string, options ...Option) *Engine {
 // HealthRules returns the rules in force, for the Monitor to start with.
 func (e *Engine) HealthRules() health.Rules { return e.policy.Load().HealthRules() }
 
-// Contents names what the policy in force holds.
-func (e *Engine) Contents() Contents { return e.policy.Load().Contents() }
-
 // LoadError says why the folder, as it was last read, is not in force. It is nil if it is.
 func (e *Engine) LoadError() error { return e.load.Load().err }
 
@@ -113,31 +111,22 @@ func (e *Engine) Run(ctx context.Context, monitor *health.Monitor) {
 	})()
 	// A file system that hangs must not stop the decisions, so this is not waited for.
 	go e.watch(ctx)
-	for sleep(ctx, 0) {
+	for wait.For(ctx, 0) {
 		select {
 		case <-ctx.Done():
 		case <-judged:
 			e.Decide(monitor.Report())
-			sleep(ctx, minDecideGap)
+			wait.For(ctx, minDecideGap)
 		}
 	}
 }
 
-// sleep waits, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}
-
 func (e *Engine) watch(ctx context.Context) {
-	for sleep(ctx, pollEvery) {
+	for wait.For(ctx, pollEvery) {
 		e.loading.Lock()
 		read := e.read
 		e.loading.Unlock()
-		if now := read.again(); !now.equal(read) && sleep(ctx, settleFor) && now.again().equal(now) {
+		if now := read.again(); !now.equal(read) && wait.For(ctx, settleFor) && now.again().equal(now) {
 			_ = e.Reload() // It is logged.
 		}
 	}

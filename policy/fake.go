@@ -65,9 +65,9 @@ func (t *tester) fakeGPU(_ *starlark.Thread, b *starlark.Builtin, args starlark.
 func setReading(r *gpu.Readings, key string, labels []string, v starlark.Value) error {
 	switch v := v.(type) {
 	case starlark.NoneType:
-		return readings.Set(r, key, labels, gpu.Value{})
+		return makeUp(r, key, labels, gpu.Value{})
 	case starlark.String: // The label of a reading such as recovery_action.
-		return readings.Set(r, key, append(labels, string(v)), gpu.Some(1.0))
+		return makeUp(r, key, append(labels, string(v)), gpu.Some(1.0))
 	case starlark.Bool:
 		n := 0
 		if v {
@@ -90,7 +90,7 @@ func setReading(r *gpu.Readings, key string, labels []string, v starlark.Value) 
 	if err != nil {
 		return err
 	}
-	return readings.Set(r, key, labels, gpu.Some(n))
+	return makeUp(r, key, labels, gpu.Some(n))
 }
 
 // keepInStep moves the readings that follow from those that a test has changed, unless it has set them too.

@@ -23,7 +23,6 @@ import (
 
 // The errors of Register and Unregister. With each of them, nothing has changed.
 var (
-	ErrUnknownGPU    = errors.New("no such GPU")
 	ErrNotRegistered = errors.New("this GPU is not registered")
 	ErrNoUUID        = errors.New("this GPU has never told its UUID, so it cannot be registered")
 	ErrInvalid       = errors.New("invalid registration")
@@ -75,12 +74,13 @@ func New(source gpu.Snapshotter, options ...Option) *Registry {
 }
 
 // Close waits for a write that is under way, and lets another process use the file.
-func (r *Registry) Close() {
+func (r *Registry) Close() error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	if r.file != nil {
 		r.file.Close()
 	}
+	return nil
 }
 
 // StoreError says why the file could not be read, or last could not be written.
@@ -123,7 +123,10 @@ func (r *Registry) Register(id string, c Change) (gpu.Registered, error) {
 		if !d.HasUUID() {
 			return gpu.Registered{}, ErrNoUUID
 		}
-		entry, _ := take(&next.GPUs, d.UUID)
+		entry, registered := take(&next.GPUs, d.UUID)
+		if !registered {
+			entry, _ = take(&next.Aside, d.UUID)
+		}
 		entry.Device = withoutIndex(d)
 		entry.Name, entry.Pool, entry.Tags = c.Name.Or(entry.Name), c.Pool.Or(entry.Pool), distinct(c.Tags.Or(entry.Tags))
 		next.GPUs = append(next.GPUs, entry)
@@ -151,7 +154,7 @@ func (r *Registry) change(id string, apply func(*state, gpu.Device) (gpu.Registe
 	next := settled.clone()
 	d, ok := next.find(s, id)
 	if !ok {
-		return gpu.Registered{}, fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", ErrUnknownGPU, id)
+		return gpu.Registered{}, fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", gpu.ErrUnknownGPU, id)
 	}
 	entry, err := apply(next, d)
 	if err != nil {

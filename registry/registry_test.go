@@ -103,7 +103,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	} {
 		refused(registry.ErrInvalid)(r.Register("0", bad))
 	}
-	refused(registry.ErrUnknownGPU)(r.Register("2", all("", "")))
+	refused(gpu.ErrUnknownGPU)(r.Register("2", all("", "")))
 	refused(registry.ErrNotRegistered)(r.Unregister("1"))
 
 	WriteFile(path+".new", "in the way", "")
@@ -155,4 +155,21 @@ func TestTheFirstRegistrationMayBeOfAMissingGPU(t *testing.T) {
 	_, err := r.Register("2", all("nameless", ""))
 	Equal(t, "error", err, registry.ErrNoUUID)
 	Equal(t, "the registry", describe(r, "a"), "b{bee  []}")
+}
+
+func TestRegisteringAGPUThatWasSetAside(t *testing.T) {
+	file := registry.WithStateFile(filepath.Join(t.TempDir(), "registry.json"))
+	r := registry.New(machine("a"), file)
+	Must(r.Register("0", all("old", "")))
+	r.Registered(machine("x").Snapshot())
+	r.Close()
+
+	s := machine("xa").Snapshot()
+	s.GPUs[1].Status = gpu.StatusMissing
+	r = registry.New((*fixed)(s), file)
+	Must(r.Register("GPU-a", all("new", "")))
+	r.Close()
+	r = registry.New((*fixed)(s), file)
+	defer r.Close()
+	Equal(t, "error of the file", r.StoreError(), nil)
 }

@@ -104,3 +104,14 @@ tests:
             exp_annotations:
               summary: "n1 is unhealthy but not drained, so Slurm still starts jobs there."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpudrainrefused
+
+  - name: a target that is gone for a while, and then for good
+    interval: 1m
+    input_series:
+      - series: 'up{job="gpus", instance="n1"}'
+        values: 1 1 stale
+      - series: 'gpu_health_finding{job="gpus", instance="n1", state="unhealthy"}'
+        values: 1 1 stale
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="GPUUnhealthy"})', eval_time: 8m, exp_samples: [{labels: "{}", value: 1}]}
+      - {expr: ALERTS, eval_time: 13m, exp_samples: []}

@@ -31,13 +31,17 @@ tests:
     interval: 1m
     input_series:
       - series: 'gpu_xid_last_timestamp_seconds{job="gpus", instance="n1", xid="13", gpu="3", uuid="GPU-a"}'
-        values: 10x30 2000+300x5
+        values: _x9 600x20 2000+300x5
+      - series: 'gpu_xid_last_timestamp_seconds{job="gpus", instance="n1", xid="31", gpu="3", uuid="GPU-a"}'
+        values: _x9 601x20 2001+300x5
+      - series: 'gpu_xid_events_total{job="gpus", instance="n1", gpu="3", uuid="GPU-a"}'
+        values: 0+1x40
       - series: 'gpu_xid_last_timestamp_seconds{job="gpus", instance="n1", xid="45", gpu="3", uuid="GPU-a"}'
         values: 0+60x40
     alert_rule_test:
-      - {alertname: GPURepeatedApplicationXids, eval_time: 30m, exp_alerts: []}
+      - {alertname: GPURepeatedApplicationXids, eval_time: 31m, exp_alerts: []}
       - alertname: GPURepeatedApplicationXids
-        eval_time: 35m
+        eval_time: 32m
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, gpu: "3", uuid: GPU-a}
             exp_annotations:

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/common/version"
@@ -127,8 +128,9 @@ func newServer(f *flags, logger *slog.Logger) (*server.Server, error) {
 	} else if s.Token, err = statedir.Dir(f.stateDir).EnsureToken(); err != nil {
 		logger.Error("cannot write the token, so nothing can be changed through the API port", "err", err)
 	}
-	s.Collectors = append(s.Collectors,
-		versioncollector.NewCollector("gputld"), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	runtime := prometheus.NewRegistry()
+	s.Runtime = runtime
+	runtime.MustRegister(versioncollector.NewCollector("gputld"), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if path := f.kmsgPath(); path != "" {
 		log := kmsg.Follow(path, kmsg.WithLogger(logger), kmsg.WithProcfs(f.procfs))
 		s.Sampler.Watch(log)

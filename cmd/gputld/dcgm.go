@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/gputl/gputl/collector/dcgm"
-	"github.com/gputl/gputl/internal/display"
 )
 
 // dcgmOptions returns nil if dcgm-exporter's names are off.
@@ -14,7 +13,7 @@ func (f *flags) dcgmOptions(logger *slog.Logger) ([]dcgm.Option, error) {
 	if !f.dcgm && !f.dcgmOnly && f.dcgmCounters == "" {
 		return nil, nil
 	}
-	options := []dcgm.Option{dcgm.WithXidText(display.XidMeaning)}
+	options := []dcgm.Option{}
 	switch f.dcgmHostname {
 	case "both":
 	case "none":

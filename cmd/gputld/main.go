@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime"
 )
 
 func main() {
@@ -11,6 +12,10 @@ func main() {
 	if _, err := app.Parse(os.Args[1:]); err != nil {
 		fmt.Fprintf(os.Stderr, "gputld: %v; try --help\n", err)
 		os.Exit(2)
+	}
+	// On a server with hundreds of cores, each would get its own caches and collector thread.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
 	}
 	logger := f.log.New()
 	if err := run(f, logger); err != nil {

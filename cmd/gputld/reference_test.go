@@ -98,7 +98,7 @@ func TestChecksPage(t *testing.T) {
 			if i == 0 {
 				page += "\n| Setting | Default | Why |\n|---|---|---|\n"
 			}
-			page += fmt.Sprintf("| `%s` | %g | %s |\n", s.Name, s.Value, s.Reason)
+			page += fmt.Sprintf("| `%s` | %g | %s |\n", s.Name, s.Value, s.Rationale)
 		}
 	}
 	Golden(t, "../../docs/checks.md", page)

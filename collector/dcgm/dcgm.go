@@ -7,7 +7,6 @@
 package dcgm
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +24,6 @@ type collector struct {
 	workloads      func(*gpu.Snapshot) map[string][]gpu.Workload
 	hostname       string
 	hostnameLabels []string
-	xidText        func(code int) string
 	past           past
 }
 
@@ -48,14 +46,10 @@ func WithHostnameLabels(names ...string) Option {
 	return func(c *collector) { c.hostnameLabels = names }
 }
 
-// WithXidText sets what the err_msg label says of a code. The default is "Xid" and its number.
-func WithXidText(f func(code int) string) Option { return func(c *collector) { c.xidText = f } }
-
 // New returns a collector that takes one snapshot from source for each scrape.
 func New(source gpu.Snapshotter, options ...Option) prometheus.Collector {
 	c := &collector{
 		source: source, counters: defaultCounters(), hostname: hostname.Get(), hostnameLabels: []string{"Hostname", "hostname"},
-		xidText:   func(code int) string { return fmt.Sprint("Xid ", code) },
 		workloads: func(*gpu.Snapshot) map[string][]gpu.Workload { return nil },
 	}
 	c.past.start()

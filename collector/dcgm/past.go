@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/xids"
 )
 
 // xidWindow is dcgm-exporter's default.
@@ -72,7 +73,7 @@ func lastXid(c *collector, e *entity, add adder) {
 	}
 	switch {
 	case last.Count > 0:
-		add(float64(last.Code), "err_code", strconv.Itoa(last.Code), "err_msg", c.xidText(last.Code))
+		add(float64(last.Code), "err_code", strconv.Itoa(last.Code), "err_msg", xids.Of(last.Code).Meaning)
 	case e.gpu.Up():
 		add(0, "err_code", "0", "err_msg", "No Error")
 	}

@@ -14,28 +14,6 @@ type PCIe struct {
 	BytesPerSecond            Directions `range:"0,1e12"`
 }
 
-// BandwidthBytesPerSecond is what the link can carry each way as it is now trained.
-func (p PCIe) BandwidthBytesPerSecond() Value { return pcieBandwidth(p.Generation, p.Width) }
-
-// MaxBandwidthBytesPerSecond is what the link can carry each way at best.
-func (p PCIe) MaxBandwidthBytesPerSecond() Value {
-	return pcieBandwidth(p.MaxGeneration, p.MaxWidth)
-}
-
-func pcieBandwidth(generation, width Value) Value {
-	// Transfers a second on one lane, times the share that the line code leaves for data.
-	laneBits := [...]float64{
-		1: 2.5e9 * 8 / 10, 2: 5e9 * 8 / 10,
-		3: 8e9 * 128 / 130, 4: 16e9 * 128 / 130, 5: 32e9 * 128 / 130,
-		6: 64e9 * 242 / 256, 7: 128e9 * 242 / 256,
-	}
-	g := int(generation.value)
-	if !width.present || g < 1 || g >= len(laneBits) {
-		return Value{}
-	}
-	return Some(float64(int64(laneBits[g] / 8 * width.value)))
-}
-
 // NVLink is the state of the links to other GPUs.
 type NVLink struct {
 	// Links is indexed by link number, and empty on a GPU that has none.

@@ -51,10 +51,3 @@ func TestOptionalInJSON(t *testing.T) {
 	Check(json.Unmarshal(data, &out))
 	Equal(t, "round trip", out, in)
 }
-
-func TestPCIeBandwidth(t *testing.T) {
-	p := gpu.PCIe{Generation: gpu.Some(1.0), Width: gpu.Some(16.0), MaxGeneration: gpu.Some(4.0), MaxWidth: gpu.Some(16.0)}
-	Equal(t, "Gen1 x16", p.BandwidthBytesPerSecond(), gpu.Some(4e9))
-	Equal(t, "Gen4 x16", p.MaxBandwidthBytesPerSecond(), gpu.Some(31_507_692_307.0))
-	Equal(t, "unknown", gpu.PCIe{Width: gpu.Some(16.0)}.BandwidthBytesPerSecond(), gpu.Value{})
-}

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -44,18 +45,18 @@ type Driver struct {
 type Device struct {
 	// UUID identifies the GPU. In a Snapshot, a GPU whose UUID could never be
 	// read has "pci:<address>", or failing that "index:<index>".
-	UUID string
+	UUID string `json:"uuid"`
 	// Index is the driver's number for the GPU, and may change with each driver load.
-	Index Optional[int]
+	Index Optional[int] `json:"index"`
 	// Minor is the N of /dev/nvidiaN.
-	Minor Optional[int]
+	Minor Optional[int] `json:"minor"`
 	// PCIBusID is in the form of [ParsePCIBusID].
-	PCIBusID     string
-	NUMANode     Optional[int]
-	Model        string
-	Architecture string
-	Serial       string
-	VBIOSVersion string
+	PCIBusID     string        `json:"pci_bus_id"`
+	NUMANode     Optional[int] `json:"numa_node"`
+	Model        string        `json:"model"`
+	Architecture string        `json:"architecture"`
+	Serial       string        `json:"serial"`
+	VBIOSVersion string        `json:"vbios_version"`
 }
 
 // HasUUID reports whether UUID is the GPU's own, and not one that stands in for it.
@@ -123,6 +124,9 @@ type ReadErrors struct {
 	// Implausible counts the values that were dropped as impossible.
 	Implausible uint64
 }
+
+// ErrUnknownGPU is wrapped by the error for an id that names no GPU, in every package.
+var ErrUnknownGPU = errors.New("no such GPU")
 
 // Find returns the GPU that id names, or nil. An id is an index, a UUID or a PCI address.
 func (s *Snapshot) Find(id string) *GPU {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/wait"
 )
 
 // retryEvery is how often a log that cannot be read is tried again.
@@ -67,7 +68,7 @@ func (f *Follower) WatchEvents(ctx context.Context, emit func(gpu.Event)) error 
 		err := f.read(ctx, emit, mode{follow: true, allNew: rotated})
 		if rotated = err == nil; err != nil && ctx.Err() == nil {
 			f.setTrouble(err)
-			sleep(ctx, retryEvery)
+			wait.For(ctx, retryEvery)
 		}
 	}
 	return nil
@@ -90,13 +91,6 @@ func (f *Follower) setTrouble(err error) {
 	}
 	if before := f.trouble.Swap(&reason); err != nil && (before == nil || *before != reason) {
 		f.log.Warn("cannot read the kernel log, so only the driver's own events are seen", "err", err)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/wait"
 )
 
 // pollEvery is how often a file is looked at. It keeps a verdict within 100 ms of its line.
@@ -109,7 +110,7 @@ func (r *reader) readFile(ctx context.Context, file *os.File, opened os.FileInfo
 			r.lines.Flush(r.line)
 			return nil
 		}
-		sleep(ctx, pollEvery)
+		wait.For(ctx, pollEvery)
 		now, err := os.Stat(r.path)
 		switch {
 		case err != nil: // It was moved away, and may still be written to.

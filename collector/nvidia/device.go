@@ -23,6 +23,8 @@ type device struct {
 	plan
 	// monitors are kept apart from the plan, because they hold C memory.
 	monitors map[monitorKey]*monitor
+	// gpmRequest is kept because it is 20 kB.
+	gpmRequest nvml.GpmMetricsGetType
 
 	// answered is true once a vital has worked, and slow if the last turn at the gate kept others from theirs.
 	answered, slow bool

@@ -152,7 +152,8 @@ func (d *device) sample(key monitorKey, when *schedule, symbol string, take func
 
 func (d *device) compare(m *monitor) {
 	metrics := m.result.metrics()
-	request := &nvml.GpmMetricsGetType{NumMetrics: uint32(len(metrics)), Sample1: m.previous, Sample2: m.current}
+	request := &d.gpmRequest
+	request.NumMetrics, request.Sample1, request.Sample2 = uint32(len(metrics)), m.previous, m.current
 	for i, metric := range metrics {
 		request.Metrics[i] = nvml.GpmMetric{MetricId: uint32(metric.id), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
 	}

@@ -21,7 +21,7 @@ func TestProcessListsAreMerged(t *testing.T) {
 	s.Want(t, "gpu_processes", 4)
 	s.Want(t, "gpu_process_memory_used_bytes", 20000*mib, 9990*mib, 500*mib)
 	s.Want(t, "gpu_process_info pid=7", 1)
-	s.Want(t, "gpu_read_errors_total kind=implausible", 0)
+	s.Want(t, "gpu_read_errors_total type=implausible", 0)
 }
 
 func TestPartOfAProcessListIsNotServed(t *testing.T) {
@@ -33,7 +33,7 @@ func TestPartOfAProcessListIsNotServed(t *testing.T) {
 			s := r.scrapeAfter(time.Minute)
 			s.Want(t, "gpu_processes")
 			s.Want(t, "gpu_temperature_celsius", 60)
-			s.Want(t, "gpu_read_errors_total kind=call", 1)
+			s.Want(t, "gpu_read_errors_total type=call", 1)
 			lib.All().Unset(list + ".lie")
 			r.scrapeAfter(time.Second).Want(t, "gpu_processes", 2)
 		})

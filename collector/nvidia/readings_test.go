@@ -77,7 +77,7 @@ func TestGarbageWithSuccess(t *testing.T) {
 	} {
 		s.Want(t, name)
 	}
-	s.Want(t, "gpu_read_errors_total kind=implausible", 5)
+	s.Want(t, "gpu_read_errors_total type=implausible", 5)
 	s.Want(t, "gpu_up", 1)
 }
 

@@ -65,7 +65,7 @@ func TestAnyOneSymbolMayBeMissing(t *testing.T) {
 				s.Want(t, "gpu_driver_error reason=library_not_found", 1)
 			} else {
 				s.Want(t, "gpu_up", 1, 1)
-				s.Want(t, "gpu_read_errors_total kind=call", 0, 0)
+				s.Want(t, "gpu_read_errors_total type=call", 0, 0)
 			}
 		})
 	}

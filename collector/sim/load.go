@@ -82,8 +82,8 @@ type Job struct {
 	MemoryRatio         float64
 }
 
-// Run replaces a GPU's load with a job, for good. An id is an index, a UUID or a PCI address.
-func (s *Source) Run(id string, job Job) error {
+// SetJob replaces a GPU's load with a job, for good. An id is an index, a UUID or a PCI address.
+func (s *Source) SetJob(id string, job Job) error {
 	d, err := s.find(id)
 	if err != nil {
 		return err

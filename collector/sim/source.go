@@ -140,9 +140,6 @@ func (s *Source) setEmit(emit func(gpu.Event)) {
 	}
 }
 
-// ErrUnknownGPU is the error for an id that names no simulated GPU.
-var ErrUnknownGPU = errors.New("no such simulated GPU")
-
 func (s *Source) find(id string) (*device, error) {
 	for _, d := range s.devices {
 		if d.id.UUID == id {
@@ -154,5 +151,5 @@ func (s *Source) find(id string) (*device, error) {
 			return d, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: %q", ErrUnknownGPU, id)
+	return nil, fmt.Errorf("%w: %q", gpu.ErrUnknownGPU, id)
 }

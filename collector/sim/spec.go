@@ -20,9 +20,9 @@ type GPU struct {
 	Load Load
 	// PowerLimitWatts, if not 0, replaces the model's own limit.
 	PowerLimitWatts float64
-	// Name and MemoryMiB, if set, replace the model's own, so that it can stand in for another product.
-	Name      string
-	MemoryMiB float64
+	// Name and MemoryBytes, if set, replace the model's own, so that it can stand in for another product.
+	Name        string
+	MemoryBytes float64
 }
 
 // Load is the kind of work that a GPU is given.
@@ -89,18 +89,18 @@ func (g GPU) model() (*model, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("cannot simulate a %q; the models are %s", g.Model, strings.Join(Models(), ", "))
 	}
-	switch m := &models[i]; {
+	switch m, mebibytes := &models[i], math.Floor(g.MemoryBytes/(1<<20)); {
 	case g.MIG && m.slice.profile == "":
 		return nil, fmt.Errorf("the %s has no MIG", m.key)
 	case !slices.Contains([]Load{Mixed, Idle, Busy, Bursty}, g.Load):
 		return nil, fmt.Errorf("%q is not mig, idle, busy or bursty", g.Load)
 	case g.PowerLimitWatts != 0 && !(g.PowerLimitWatts >= m.minWatts && g.PowerLimitWatts <= m.maxWatts):
 		return nil, fmt.Errorf("the power limit of the %s is from %g to %g W, not %g", m.key, m.minWatts, m.maxWatts, g.PowerLimitWatts)
-	case g.MemoryMiB != 0 && !(g.MemoryMiB >= 1024 && g.MemoryMiB <= 1<<22):
-		return nil, fmt.Errorf("a GPU has from 1,024 to 4,194,304 MiB of memory, not %g", g.MemoryMiB)
-	case g.Name != "" || g.MemoryMiB != 0:
+	case g.MemoryBytes != 0 && !(mebibytes >= 1024 && mebibytes <= 1<<22):
+		return nil, fmt.Errorf("a GPU has from 1,024 to 4,194,304 MiB of memory, not %g", mebibytes)
+	case g.Name != "" || g.MemoryBytes != 0:
 		own := *m
-		own.name, own.memory = cmp.Or(g.Name, m.name), cmp.Or(g.MemoryMiB, m.memory)
+		own.name, own.memory = cmp.Or(g.Name, m.name), cmp.Or(mebibytes, m.memory)
 		own.reserved, own.slice.memory = min(m.reserved, math.Floor(own.memory/20)), math.Floor(m.slice.memory*own.memory/m.memory)
 		if !product.Is(own.name, m.key) {
 			own.architecture = ""

@@ -41,7 +41,7 @@ func newMachine(t testing.TB, sources ...workload.Source) *machine {
 		options = append(options, workload.WithSource(s, time.Hour))
 	}
 	m.Tracker = workload.NewTracker(m, options...)
-	t.Cleanup(m.Close)
+	t.Cleanup(func() { Check(m.Close()) })
 	for _, s := range sources {
 		m.Refresh(t.Context(), s.Name())
 	}

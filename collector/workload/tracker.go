@@ -78,7 +78,10 @@ func NewTracker(snapshots gpu.Snapshotter, options ...Option) *Tracker {
 }
 
 // Close stops the Tracker. It does not wait for a source that is stuck.
-func (t *Tracker) Close() { t.stop() }
+func (t *Tracker) Close() error {
+	t.stop()
+	return nil
+}
 
 // Refresh has the source with a name asked anew, and waits for that or for the end of ctx.
 func (t *Tracker) Refresh(ctx context.Context, name string) {

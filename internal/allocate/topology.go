@@ -19,6 +19,7 @@ func linked(a, b *api.GPU) bool {
 	return onSwitch(a) && onSwitch(b) || slices.Contains(a.NVLinkPeers, b.PCIBusID)
 }
 
+// onSwitch wants the switch to work, where the nvlink check only asks whether there is one.
 func onSwitch(g *api.GPU) bool {
 	r := g.Readings
 	up := r.Get("nvlink_links", "active").Or(0) + r.Get("nvlink_links", "sleeping").Or(0)

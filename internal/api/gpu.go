@@ -20,7 +20,7 @@ type GPUList struct {
 	// StoreError, if set, says why findings are not being stored.
 	StoreError string `json:"store_error,omitempty"`
 	// RegistryError, if set, says why registrations cannot be read or stored.
-	RegistryError string `json:"registry_error,omitempty"`
+	RegistryError string `json:"registration_store_error,omitempty"`
 	// Policy is nil if there is no policy folder.
 	Policy *Policy `json:"policy,omitempty"`
 }

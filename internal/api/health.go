@@ -28,10 +28,10 @@ type Check struct {
 	Name        string             `json:"name"`
 	Description string             `json:"description"`
 	Settings    map[string]float64 `json:"settings"`
-	// Reasons says, for each setting, why its default is what it is.
-	Reasons map[string]string `json:"reasons"`
-	Enabled bool              `json:"enabled"`
-	Shadow  bool              `json:"shadow"`
+	// Rationale says, for each setting, why its default is what it is.
+	Rationale map[string]string `json:"rationale"`
+	Enabled   bool              `json:"enabled"`
+	Shadow    bool              `json:"shadow"`
 }
 
 // ChecksOf returns checks as the API shows them.
@@ -39,7 +39,7 @@ func ChecksOf(infos []health.CheckInfo) (list CheckList) {
 	for _, info := range infos {
 		c := Check{info.Name, info.Description, map[string]float64{}, map[string]string{}, !info.Disabled, info.Shadow}
 		for _, s := range info.Settings {
-			c.Settings[s.Name], c.Reasons[s.Name] = s.Value, s.Reason
+			c.Settings[s.Name], c.Rationale[s.Name] = s.Value, s.Rationale
 		}
 		list.Checks = append(list.Checks, c)
 	}

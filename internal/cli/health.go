@@ -49,12 +49,15 @@ func reasons(findings []health.Finding) string {
 func declareCheck(d declarer) {
 	d.does(d.command(look, "check", "For scripts: print one line, and exit 0 if healthy or degraded, 1 if unhealthy, 2 if that cannot be told.",
 		"check || echo not fit for work"), func(e *env) error {
+		var list api.GPUList
 		c, err := e.client()
-		if err != nil {
-			return exit{2, err}
+		if err == nil {
+			list, err = c.GPUs(e.ctx)
 		}
-		list, err := c.GPUs(e.ctx)
 		if err != nil {
+			if e.format == "text" { // node-problem-detector keeps only this line.
+				e.out.write("unknown: no answer from gputld\n")
+			}
 			return exit{2, err}
 		}
 		err = e.report(list, func(p *printer) { p.write(safe(oneLine(list)) + "\n") })
@@ -111,7 +114,7 @@ func declareChecks(d declarer) {
 				p.wrap("  ", cell{text: check.Description})
 				for _, setting := range slices.Sorted(maps.Keys(check.Settings)) {
 					p.wrap("  ", cell{text: setting + " = " + strconv.FormatFloat(check.Settings[setting], 'f', -1, 64)})
-					p.wrap("      ", cell{check.Reasons[setting], dim})
+					p.wrap("      ", cell{check.Rationale[setting], dim})
 				}
 			}
 		})

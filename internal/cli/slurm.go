@@ -74,7 +74,7 @@ func declareSlurm(d declarer) {
 
 // declareHooks adds the flags of a hook, and returns what makes the hooks from them.
 func declareHooks(cmd *kingpin.CmdClause, drains bool) func(*env) (*slurm.Hooks, error) {
-	h := &slurm.Hooks{Getenv: os.Getenv, BootID: kernlog.BootID("/proc"), Warn: func(err error) { warn(err.Error()) }}
+	h := &slurm.Hooks{Getenv: os.Getenv, Procfs: "/proc", BootID: kernlog.BootID("/proc"), Warn: func(err error) { warn(err.Error()) }}
 	bin, limit, grace, order := "", "0", "0", slurm.OrderAuto
 	state := cmd.Flag("state.dir", "gputld's state folder, if it is not the usual one.").Envar("GPUTLD_STATE_DIR").PlaceHolder("DIR").String()
 	cmd.Flag("dry-run", "Say what would be done, and change nothing.").BoolVar(&h.DryRun)

@@ -104,7 +104,7 @@ func (c *Case) Conclude() (*Result, error) {
 	events, current := timeline(c.logs)
 	c.addFailedStarts(events[current:])
 	c.compareSources(events[current:])
-	report, err := health.Review(slices.Values(events), c.snapshot)
+	report, err := health.Review(c.snapshot, events)
 	if err != nil {
 		return nil, err
 	}

@@ -152,9 +152,3 @@ func whereToLook(check string) string {
 	}
 	return "run the vendor's diagnostics on the GPU"
 }
-
-// XidMeaning says in a few words what a code means.
-func XidMeaning(code int) string {
-	_, meaning, _ := strings.Cut(health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}).Meaning, ": ")
-	return strings.TrimSuffix(meaning, ".")
-}

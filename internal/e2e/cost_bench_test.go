@@ -123,7 +123,7 @@ func BenchmarkPeer(b *testing.B) {
 func BenchmarkScale(b *testing.B) {
 	for _, size := range [][2]int{{8, 16}, {80, 160}, {8, 104}, {8, 1000}} {
 		gpus, processes := size[0], size[1]
-		b.Run(fmt.Sprintf("gpus=%d,processes=%d", gpus, processes), func(b *testing.B) {
+		b.Run(fmt.Sprintf("gpus=%d_processes=%d", gpus, processes), func(b *testing.B) {
 			lib, proc := nvml.New(b), b.TempDir()
 			lib.H100s(gpus)
 			lib.All().Set("compute.count", int64(processes/gpus))

@@ -47,6 +47,7 @@ simulation: {faultsPerGPUDay: 0.5}`, gpus/8), "--policy.dir=../../examples/polic
 		f()
 		return time.Since(start).Seconds()
 	}
+	b.ReportMetric(timed(func() { p.gputl(b, "fleet") }), "fleet-s")
 	slowest, slow := 0.0, ""
 	for _, d := range dashboards() {
 		for _, panel := range d.Panels {
@@ -60,8 +61,9 @@ simulation: {faultsPerGPUDay: 0.5}`, gpus/8), "--policy.dir=../../examples/polic
 	}
 	b.Log("over a second:", slow)
 	b.ReportMetric(slowest, "slowest-query-s")
-	b.ReportMetric(timed(func() { p.gputl(b, "fleet") }), "fleet-s")
-	b.ReportMetric(timed(func() { p.gputl(b, "assess", "--range=20s") }), "assess-20-steps-s")
+	if gpus <= 4096 {
+		b.ReportMetric(timed(func() { p.gputl(b, "assess", "--range=2m") }), "assess-120-steps-s")
+	}
 	b.ReportMetric(0, "ns/op")
 }
 

@@ -170,5 +170,5 @@ func testProblemDetector(t *testing.T, d *Daemon, state string, fault func()) {
 	Equal(t, "after a fault", check()[:1], "1")
 	has(t, check(), "reboot_node")
 	d.Stop(t)
-	Equal(t, "with no gputld", check()[:1], "2")
+	Equal(t, "with no gputld", check(), "2 unknown: no answer from gputld\n")
 }

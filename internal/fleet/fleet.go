@@ -89,7 +89,7 @@ func Get(ctx context.Context, c *promquery.Client) (*Report, error) {
 		r.Problems = append(r.Problems, problemOf(s.Metric, CheckSlurm, health.Unhealthy, health.None, "drain_refused"))
 	}
 	order := func(a, b Problem) int {
-		return cmp.Or(b.State.Compare(a.State), slices.Index(health.Actions(), b.Action)-slices.Index(health.Actions(), a.Action),
+		return cmp.Or(b.State.Compare(a.State), b.Action.Compare(a.Action),
 			cmp.Compare(a.Node, b.Node), a.Index.Or(-1)-b.Index.Or(-1), cmp.Compare(a.UUID, b.UUID), cmp.Compare(a.Reason, b.Reason))
 	}
 	slices.SortFunc(r.Problems, order)

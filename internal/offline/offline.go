@@ -67,7 +67,7 @@ func decide(dir string, s *gpu.Snapshot) (api.GPUList, error) {
 func judge(p *policy.Policy, s *gpu.Snapshot) (*health.Report, error) {
 	rules := health.WithRules(p.HealthRules())
 	if s.Driver.Saved {
-		return health.Review(slices.Values([]gpu.Event{}), s, rules)
+		return health.Review(s, nil, rules)
 	}
 	return health.Rehearse(s, nil, 0, rules)
 }

@@ -98,3 +98,18 @@ func eccByLocation(name, help string) Family[gpu.Readings] {
 	}
 	return f
 }
+
+// pcieBandwidth is what a link can carry each way, in bytes a second.
+func pcieBandwidth(generation, width value) value {
+	// Transfers a second on one lane, times the share that the line code leaves for data.
+	laneBits := [...]float64{
+		1: 2.5e9 * 8 / 10, 2: 5e9 * 8 / 10,
+		3: 8e9 * 128 / 130, 4: 16e9 * 128 / 130, 5: 32e9 * 128 / 130,
+		6: 64e9 * 242 / 256, 7: 128e9 * 242 / 256,
+	}
+	g := int(generation.Or(0))
+	if !width.Present() || g < 1 || g >= len(laneBits) {
+		return value{}
+	}
+	return gpu.Some(float64(int64(laneBits[g] / 8 * width.Or(0))))
+}

@@ -15,19 +15,20 @@ import (
 
 // A Family is a metric. It is a counter if its name ends in _total, and otherwise a gauge.
 type Family struct {
-	desc    *prometheus.Desc
-	counter bool
+	desc       *prometheus.Desc
+	name, help string
+	counter    bool
 }
 
 // NewFamily describes a metric. Each of its series must have exactly these labels.
 func NewFamily(name, help string, labels ...string) *Family {
-	return &Family{desc: prometheus.NewDesc(name, help, labels, nil), counter: strings.HasSuffix(name, "_total")}
+	return &Family{desc: prometheus.NewDesc(name, help, labels, nil), name: name, help: help, counter: strings.HasSuffix(name, "_total")}
 }
 
 // NewForeignFamily describes a metric that follows another program's rules.
 // Its series may have any labels, so its collector must describe nothing.
 func NewForeignFamily(name, help string, counter bool) *Family {
-	return &Family{desc: prometheus.NewDesc(name, help, nil, nil), counter: counter}
+	return &Family{desc: prometheus.NewDesc(name, help, nil, nil), name: name, help: help, counter: counter}
 }
 
 // NewGPUFamily describes a metric that has the labels of [Of], and more.

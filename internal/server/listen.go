@@ -30,7 +30,7 @@ func (s *Server) Serve(ctx context.Context, l Listeners) error {
 	if err := web.Validate(*l.Web.WebConfigFile); err != nil {
 		return fmt.Errorf("read --web.config.file %s: %w", *l.Web.WebConfigFile, err)
 	}
-	public, local, socket := s.httpServer(Public), s.httpServer(Local), s.httpServer(Socket)
+	public, local, socket := limitedServer(s.Handler(Public)), limitedServer(s.Handler(Local)), limitedServer(s.Handler(Socket))
 	defer shutDown(public, local, socket)
 
 	if l.Socket != "" {
@@ -68,10 +68,6 @@ func (s *Server) Serve(ctx context.Context, l Listeners) error {
 	case err := <-failed:
 		return fmt.Errorf("%w; set --web.listen-address (Prometheus itself takes :9090 by default)", err)
 	}
-}
-
-func (s *Server) httpServer(access Access) *http.Server {
-	return &http.Server{Handler: s.Handler(access), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 }
 
 func shutDown(servers ...*http.Server) {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gputl/gputl/collector"
+	"github.com/gputl/gputl/internal/series"
 )
 
 // dcgmGroup is what collect[] calls dcgm-exporter's names.
@@ -43,17 +43,18 @@ func (s *Server) metrics() http.Handler {
 }
 
 func (s *Server) exporter(groups []string) http.Handler {
-	registry := prometheus.NewRegistry()
+	var gatherer series.Gatherer
 	if slices.Contains(groups, dcgmGroup) {
-		registry.MustRegister(s.DCGM)
+		gatherer.Own = append(gatherer.Own, s.DCGM)
 	}
 	if !s.DCGMOnly {
 		own := slices.DeleteFunc(slices.Clone(groups), func(name string) bool { return name == dcgmGroup })
-		registry.MustRegister(collector.New(s.Sampler, collector.WithOnlyGroups(own...)))
-		registry.MustRegister(s.Collectors...)
+		gatherer.Own = append(append(gatherer.Own, collector.New(s.Sampler, collector.WithOnlyGroups(own...))), s.Collectors...)
+		gatherer.Others = s.Runtime
 	}
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError,
-		ErrorLog:      slog.NewLogLogger(s.Log.Handler(), slog.LevelError),
-	})
+	return compressed(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+		DisableCompression: true,
+		ErrorHandling:      promhttp.ContinueOnError,
+		ErrorLog:           slog.NewLogLogger(s.Log.Handler(), slog.LevelError),
+	}))
 }

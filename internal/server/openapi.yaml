@@ -304,7 +304,7 @@ components:
         gpus: {type: array, items: {$ref: "#/components/schemas/GPU"}}
         policy: {$ref: "#/components/schemas/Policy"}
         store_error: {type: string, description: "Why findings are not being stored."}
-        registry_error: {type: string, description: "Why registrations cannot be read or stored."}
+        registration_store_error: {type: string, description: "Why registrations cannot be read or stored."}
     Driver:
       type: object
       required: [up, paused, source, saved, version, cuda_version, error]
@@ -514,7 +514,7 @@ components:
         name: {type: string}
         description: {type: string}
         settings: {type: object, additionalProperties: {type: number}}
-        reasons: {type: object, additionalProperties: {type: string}}
+        rationale: {type: object, additionalProperties: {type: string}}
         enabled: {type: boolean}
         shadow: {type: boolean}
     EventPage:

@@ -50,7 +50,9 @@ func (s *Server) adjust(r *http.Request, change func(id string) ([]optimize.Step
 		return nil, refuse(http.StatusConflict, "the driver cannot be used: %v", snapshot.DriverError)
 	}
 	steps, refused := change(string(request.GPUID))
-	s.listOf(s.rejudge(), false) // So that advice that has been followed leaves the metrics.
+	if s.Policy != nil {
+		s.Policy.Decide(s.rejudge()) // So that advice that has been followed leaves the metrics.
+	}
 	return s.optimization(steps), refused
 }
 

@@ -57,7 +57,7 @@ func (s *Server) afterRegistry(entry gpu.Registered) (api.Registered, api.GPULis
 func registryRefusal(err error) *refusal {
 	status := http.StatusInsufficientStorage
 	switch {
-	case errors.Is(err, registry.ErrUnknownGPU), errors.Is(err, registry.ErrNotRegistered):
+	case errors.Is(err, gpu.ErrUnknownGPU), errors.Is(err, registry.ErrNotRegistered):
 		status = http.StatusNotFound
 	case errors.Is(err, registry.ErrInvalid):
 		status = http.StatusBadRequest

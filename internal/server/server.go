@@ -44,8 +44,9 @@ type Server struct {
 	Token string
 	// Groups are the groups of package collector that are on.
 	Groups []string
-	// Collectors are exported beside the GPUs' own metrics.
+	// Collectors, which are all of this project, and Runtime, which may be nil, are exported beside the GPUs' own metrics.
 	Collectors []prometheus.Collector
+	Runtime    prometheus.Gatherer
 	// DCGM, if set, has the names of dcgm-exporter. With DCGMOnly, nothing else is exported.
 	DCGM     prometheus.Collector
 	DCGMOnly bool
@@ -118,7 +119,14 @@ func Routes() (patterns []string) {
 func (s *Server) Handler(access Access) http.Handler {
 	mux := http.NewServeMux()
 	allowed := map[string][]string{}
+	scrapes, reads := make(lane, maxAtWork), make(lane, maxAtWork)
 	for _, r := range s.routes(access) {
+		// A probe of /health must never wait its turn, and a change needs the token.
+		if r.path == "/metrics" {
+			r.handler = scrapes.around(r.handler)
+		} else if r.method == http.MethodGet && r.path != "/health" {
+			r.handler = reads.around(r.handler)
+		}
 		mux.Handle(r.method+" "+r.path, r.handler)
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}

@@ -8,12 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
-
-// maxSocketClients is the socket's own limit, so that no crowd at the ports keeps an operator out.
-const maxSocketClients = 64
 
 // listenOnSocket listens on a socket that only this user can open.
 func listenOnSocket(ctx context.Context, path string) (net.Listener, error) {
@@ -35,5 +30,5 @@ func listenOnSocket(ctx context.Context, path string) (net.Listener, error) {
 		_ = listener.Close()
 		return nil, err
 	}
-	return netutil.LimitListener(listener, maxSocketClients), nil
+	return listener, nil
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/workload"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/display"
 	"github.com/gputl/gputl/internal/server"
 	"github.com/gputl/gputl/internal/topology"
 )
@@ -80,7 +79,7 @@ func (c *Cluster) newNode(name string, pool *topology.Pool) (*Node, error) {
 		}
 	}
 	if s.Token = c.Token; c.DCGM {
-		s.DCGM = dcgm.New(s.Sampler, dcgm.WithHostname(name), dcgm.WithWorkloads(s.Tracker.Workloads), dcgm.WithXidText(display.XidMeaning))
+		s.DCGM = dcgm.New(s.Sampler, dcgm.WithHostname(name), dcgm.WithWorkloads(s.Tracker.Workloads))
 	}
 	n.handler = http.StripPrefix(nodePath(name), s.Handler(server.Local))
 	return n, nil
@@ -108,7 +107,7 @@ func (n *Node) Assign(ctx context.Context, tenants []Tenant) {
 			job.MemoryRatio = 0.3 + 0.6*t.Utilization.High
 		}
 		if t != before[i] {
-			_ = n.server.Sim.Run(strconv.Itoa(i), job) // A Range is within bounds.
+			_ = n.server.Sim.SetJob(strconv.Itoa(i), job) // A Range is within bounds.
 		}
 	}
 	n.tenants.Store(&tenants)

@@ -23,7 +23,7 @@ const (
 )
 
 // ourReason matches what faultOf writes, with what Slurm adds at a reboot. Any other reason is someone else's, as is one with a note added.
-var ourReason = regexp.MustCompile(`^` + ours + `(,? (GPU \S+|node|driver) \S+ \(\w+\))+(, \d+ more)?(, simulated)?(` + byHand + `)?( : (?i:reboot \w+( out)?|not responding))*$`)
+var ourReason = regexp.MustCompile(`^` + ours + `(,? (GPU \S+|node|driver) \S+ \(\w+\))+(, \d+ more)?(, simulated)?(` + byHand + `)?( : (?i:reboot \w+( out)?|not responding|resumetimeout reached))*$`)
 
 // A fault is why a node should be drained.
 type fault struct {

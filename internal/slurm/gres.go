@@ -20,15 +20,20 @@ var minorOfFile = regexp.MustCompile(`/nvidia(\d+)$`)
 // detectOrder reads from gres.conf how Slurm numbers this node's GPUs.
 func (h *Hooks) detectOrder(ctx context.Context) string {
 	conf, _ := os.ReadFile(filepath.Join(filepath.Dir(cmp.Or(h.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf")), "gres.conf"))
-	files, detected := parseGres(string(conf), h.Node)
+	files, detector := parseGres(string(conf), h.Node)
+	byNVML := detector == "nvml" || detector == "full"
 	switch {
-	case detected:
+	case byNVML && len(files) == 0:
 		return OrderPCI
 	case len(files) == 0:
 		return OrderFile
-	}
-	// GPUs of several types are in the order of the node's Gres= in slurm.conf.
-	if slices.ContainsFunc(files, func(f gresFile) bool { return f.kind != files[0].kind }) {
+	case byNVML: // Slurm leaves out the GPUs that are not listed, and numbers the rest along the bus.
+		onBus := h.minorsAlongTheBus()
+		slices.SortStableFunc(files, func(a, b gresFile) int { return slices.Index(onBus, a.minor) - slices.Index(onBus, b.minor) })
+	case detector == "nvidia":
+		slices.SortFunc(files, func(a, b gresFile) int { return cmp.Or(len(a.minor)-len(b.minor), strings.Compare(a.minor, b.minor)) })
+	case slices.ContainsFunc(files, func(f gresFile) bool { return f.kind != files[0].kind }):
+		// GPUs of several types are in the order of the node's Gres= in slurm.conf.
 		ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
 		defer cancel()
 		self, err := h.self(ctx)
@@ -45,13 +50,29 @@ func (h *Hooks) detectOrder(ctx context.Context) string {
 	return strings.Join(minors, ",")
 }
 
-// parseGres returns a node's GPUs as they are listed, and whether Slurm asks NVML for them.
-func parseGres(conf, node string) (files []gresFile, detected bool) {
+var minorLine = regexp.MustCompile(`Device Minor:\s*(\d+)`)
+
+// minorsAlongTheBus reads the driver's folders, which are named by PCI address.
+func (h *Hooks) minorsAlongTheBus() (minors []string) {
+	paths, _ := filepath.Glob(filepath.Join(h.Procfs, "driver/nvidia/gpus/*/information"))
+	for _, path := range paths {
+		text, _ := os.ReadFile(path)
+		if m := minorLine.FindSubmatch(text); m != nil {
+			minors = append(minors, string(m[1]))
+		}
+	}
+	return minors
+}
+
+var spacedEquals = regexp.MustCompile(`\s*=\s*`)
+
+// parseGres returns a node's GPUs as they are listed, and its AutoDetect.
+func parseGres(conf, node string) (files []gresFile, detector string) {
 	var ofAll, ofNode string
 	for line := range strings.Lines(strings.ReplaceAll(conf, "\\\n", " ")) {
 		line, _, _ = strings.Cut(line, "#")
 		keys := map[string]string{}
-		for pair := range strings.FieldsSeq(line) {
+		for pair := range strings.FieldsSeq(spacedEquals.ReplaceAllString(line, "=")) {
 			key, value, _ := strings.Cut(pair, "=")
 			keys[strings.ToLower(key)] = strings.Trim(value, `"`)
 		}
@@ -69,7 +90,7 @@ func parseGres(conf, node string) (files []gresFile, detected bool) {
 			}
 		}
 	}
-	return files, strings.EqualFold(cmp.Or(ofNode, ofAll), "nvml")
+	return files, strings.ToLower(cmp.Or(ofNode, ofAll))
 }
 
 var (

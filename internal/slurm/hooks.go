@@ -27,6 +27,7 @@ type Hooks struct {
 	Daemon     Poster
 	State      statedir.Dir
 	BootID     string
+	Procfs     string
 	Getenv     func(string) string
 	// Warn is told of trouble that stops nothing.
 	Warn func(error)

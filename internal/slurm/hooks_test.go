@@ -189,6 +189,8 @@ func TestSlurmsNumbers(t *testing.T) {
 	for _, c := range []struct{ order, gres, slurm, cuda, want string }{
 		{OrderAuto, byHand, "0,3", "0,3", "[nvidia0 nvidia3]"},
 		{OrderAuto, detected, "0,3", "0,3", "[0 3]"},
+		{OrderAuto, "AutoDetect = nvml\nName=gpu File=/dev/nvidia[2-3]", "0,1", "", "[nvidia3 nvidia2]"},
+		{OrderAuto, "AutoDetect=nvidia\nName=gpu File=/dev/nvidia[10,2]", "0", "", "[nvidia2]"},
 		{OrderAuto, "", "3", "", "[nvidia3]"},
 		{OrderAuto, "Name=gpu File=/dev/nvidia[2-3]\nName=shard File=/dev/nvidia2 Count=8", "0,2", "", "[nvidia2 slurm:2]"},
 		{OrderAuto, "Name=gpu Type=a100 File=/dev/nvidia[0-1]\nName=gpu Type=V100 \\\n File=/dev/nvidia2,/dev/nvidia3", "0,2", "", "[nvidia2 nvidia0]"},
@@ -203,6 +205,10 @@ func TestSlurmsNumbers(t *testing.T) {
 	} {
 		story(t, func(n *node) {
 			folder := filepath.Dir(WriteFile(t.TempDir(), "gres.conf", c.gres))
+			for i, minor := range []string{"3", "2", "0"} {
+				WriteFile(folder, fmt.Sprintf("driver/nvidia/gpus/0000:0%d:00.0/information", i), "Model: \t H100\nDevice Minor: \t "+minor+"\n")
+			}
+			n.Procfs = folder
 			n.env = map[string]string{"SLURM_CONF": filepath.Join(folder, "slurm.conf"), "SLURM_JOB_GPUS": c.slurm, "CUDA_VISIBLE_DEVICES": c.cuda}
 			n.GPUOrder, n.slurmNode().Gres = Must(ParseOrder(c.order)), "gpu:v100:2(S:0),gpu:a100:2(S:1)"
 			Equal(t, fmt.Sprint(c), fmt.Sprint(n.devices(n.Context())), c.want)

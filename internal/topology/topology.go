@@ -134,7 +134,7 @@ func (p *Pool) validate() error {
 
 // GPUs returns those of one node. A product that the simulator lacks is one that it has, under that name.
 func (p *Pool) GPUs() []sim.GPU {
-	g := sim.GPU{Model: "L40S", Name: strings.ReplaceAll(p.Product, "-", " "), MemoryMiB: p.MemoryMiB, MIG: p.MIG}
+	g := sim.GPU{Model: "L40S", Name: strings.ReplaceAll(p.Product, "-", " "), MemoryBytes: p.MemoryMiB * (1 << 20), MIG: p.MIG}
 	for _, model := range sim.Models() {
 		if product.Is(p.Product, model) {
 			g.Model = model

@@ -1,4 +1,4 @@
-package readings
+package policy
 
 import (
 	"errors"
@@ -9,15 +9,16 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/readings"
 	"github.com/gputl/gputl/internal/suggest"
 )
 
 // maxListed bounds the lists that a made-up count stands for.
 const maxListed = 1024
 
-// Set makes up a reading: all series of a key whose labels start with those
+// makeUp makes up a reading: all series of a key whose labels start with those
 // given. Only to make them absent may that be more than one.
-func Set(r *gpu.Readings, key string, labels []string, v gpu.Value) error {
+func makeUp(r *gpu.Readings, key string, labels []string, v gpu.Value) error {
 	f := familyOf(key)
 	if f == nil {
 		return errors.New("it cannot be set")
@@ -43,8 +44,8 @@ func Set(r *gpu.Readings, key string, labels []string, v gpu.Value) error {
 	return nil
 }
 
-func familyOf(key string) *Family[gpu.Readings] {
-	for _, group := range Groups {
+func familyOf(key string) *readings.Family[gpu.Readings] {
+	for _, group := range readings.Groups {
 		for i := range group.Families {
 			if f := &group.Families[i]; f.Key() == key {
 				return f
@@ -77,7 +78,7 @@ func setList(r *gpu.Readings, key string, labels []string, v gpu.Value) bool {
 }
 
 // setField finds the field behind a series by trying each, so that the table needs no second column that could disagree with its first.
-func setField(r *gpu.Readings, s Series[gpu.Readings], v gpu.Value) bool {
+func setField(r *gpu.Readings, s readings.Series[gpu.Readings], v gpu.Value) bool {
 	label := strings.Join(s.LabelValues, "")
 	var probe gpu.Readings
 	var search func(tried, into reflect.Value) bool

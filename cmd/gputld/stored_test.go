@@ -1,0 +1,47 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gputl/gputl/internal/statedir"
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+// Each folder of testdata/state is as a release left it, and is never changed. A new format gets a new one, of the same story.
+func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
+	folders := Must(filepath.Glob("testdata/state/*"))
+	Equal(t, "there are folders", len(folders) > 0, true)
+	for _, folder := range folders {
+		state, work, lib := statedir.Dir(ShortTempDir(t)), t.TempDir(), nvml.New(t)
+		Check(os.CopyFS(string(state), os.DirFS(folder)))
+		Check(os.Chmod(state.Token(), 0o600))
+		WriteFile(work, "policy/site.gsky", "a slip(")
+		WriteFile(work, "proc/sys/kernel/random/boot_id", "11111111-2222-3333-4444-555555555555\n")
+		lib.Driver().Set("gpus", 7)
+		lib.GPU(2).SetAll(map[string]int64{"power.limit": 300000, "field.190": 300000})
+		cmd := command(t, "--nvml.library="+lib.Path, "--state.dir="+string(state), "--policy.dir=policy", "--path.procfs=proc", "--policy.allow-apply")
+		cmd.Dir = work
+		d := StartDaemon(t, cmd)
+
+		d.Await(t, "gpu_health_finding reason=missing", 1)
+		d.Await(t, "gpu_policy_advice gpu=2 rule=cap", 1)
+		s := d.Await(t, "gpu_workload_info gpu=4 slurm_job=7 user=ada account=physics partition=gpu", 1)
+		s.Want(t, "gpu_health_store_up", 1)
+		s.Want(t, "gpu_health_finding gpu=1 reason=xid_48 state=unhealthy action=reset_gpu", 1)
+		s.Want(t, "gpu_registration_info gpu=2 name=größte pool=batch", 1)
+		s.Want(t, "gpu_registration_tag gpu=2", 1, 1)
+		s.Want(t, "gpu_policy_last_reload_successful", 0)
+		s.Want(t, "gpu_policy_eligible gpu=2 pool=batch", 1)
+
+		socket := "--server=" + state.Socket()
+		Equal(t, "events", strings.Count(gputl(t, socket, "events", "-o", "json"), `"code"`), 2)
+		gputl(t, socket, "optimize", "--revert")
+		Equal(t, "the limit from before the change", lib.GPU(2).Get("power.limit"), 650000)
+		Equal(t, "token", Must(statedir.ReadToken(state.Token())), "not-a-secret-but-only-a-fixture-of-a-test")
+	}
+}

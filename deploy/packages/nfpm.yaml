@@ -1,0 +1,29 @@
+# dist.sh runs nfpm on this, in the folder that it has made the tarball of.
+name: gputl
+arch: ${GOARCH}
+version: ${PACKAGE_VERSION}
+version_schema: none
+section: admin
+maintainer: The gputl project
+license: MIT
+description: A Prometheus exporter that says whether each NVIDIA GPU is fit for work, and who holds it
+overrides:
+  deb: {depends: ["libc6 (>= ${GLIBC})"]}
+  rpm: {depends: ["glibc >= ${GLIBC}"]}
+scripts: {postinstall: ../postinstall.sh, preremove: ../preremove.sh}
+contents:
+  - {src: gputld, dst: /usr/bin/gputld}
+  - {src: gputl, dst: /usr/bin/gputl}
+  - {src: systemd/gputld.service, dst: /lib/systemd/system/gputld.service, packager: deb}
+  - {src: systemd/gputld.service, dst: /usr/lib/systemd/system/gputld.service, packager: rpm}
+  - {src: systemd/gputld.env, dst: /etc/default/gputld, type: config|noreplace}
+  - {dst: /etc/gputl/policies, type: dir}
+  - {src: completions/gputl.bash, dst: /usr/share/bash-completion/completions/gputl}
+  - {src: completions/gputl.zsh, dst: /usr/share/zsh/vendor-completions/_gputl, packager: deb}
+  - {src: completions/gputl.zsh, dst: /usr/share/zsh/site-functions/_gputl, packager: rpm}
+  - {src: completions/gputl.fish, dst: /usr/share/fish/vendor_completions.d/gputl.fish}
+  - {src: policies, dst: /usr/share/gputl/policies, type: tree}
+  - {src: slurm, dst: /usr/share/gputl/slurm, type: tree}
+  - {src: alerts, dst: /usr/share/gputl/alerts, type: tree}
+  - {src: dashboards, dst: /usr/share/gputl/dashboards, type: tree}
+  - {src: LICENSE, dst: /usr/share/doc/gputl/copyright}

@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	. "github.com/gputl/gputl/internal/testkit"
+)
+
+func TestCommandsAndFlagsStay(t *testing.T) {
+	var lines []string
+	var visit func(name string, flags []*kingpin.FlagModel, commands []*kingpin.CmdModel)
+	visit = func(name string, flags []*kingpin.FlagModel, commands []*kingpin.CmdModel) {
+		for _, flag := range flags {
+			if !flag.Hidden {
+				lines = append(lines, strings.Join(strings.Fields(fmt.Sprint(name, " --", flag.Name, " ", strings.Trim(string(flag.Short), "\x00"), " ", flag.Envar)), " "))
+			}
+		}
+		for _, cmd := range commands {
+			lines = append(lines, "gputl "+cmd.FullCommand)
+			for i, arg := range cmd.Args {
+				lines = append(lines, fmt.Sprint("gputl ", cmd.FullCommand, " argument ", i, " ", arg.Name))
+			}
+			visit("gputl "+cmd.FullCommand, cmd.Flags, cmd.Commands)
+		}
+	}
+	model := declareAll(&env{}).Model()
+	visit("gputl", model.Flags, model.Commands)
+	Promised(t, "../surface/testdata/gputl.txt", lines)
+}

@@ -1,0 +1,35 @@
+package server
+
+import (
+	"crypto/subtle"
+	"net/http"
+
+	"github.com/gputl/gputl/internal/api"
+)
+
+// guard is admit for a change that is worth a line in the log.
+func (s *Server) guard(access Access, change answer) answer {
+	return s.admit(access, func(r *http.Request) (any, *refusal) {
+		result, refused := change(r)
+		if refused == nil {
+			s.Log.Info("changed on request", "route", r.URL.EscapedPath())
+		}
+		return result, refused
+	})
+}
+
+// admit lets a change through only for those who may make it. On a shared node every job can reach loopback.
+func (s *Server) admit(access Access, change answer) answer {
+	return func(r *http.Request) (any, *refusal) {
+		switch {
+		case access == Public:
+			return nil, refuse(http.StatusNotFound, "the metrics port changes nothing; use gputld's socket or API port")
+		case access == Socket:
+		case s.Token == "":
+			return nil, refuse(http.StatusUnauthorized, "gputld has no token, because its state folder cannot be written; see its log")
+		case subtle.ConstantTimeCompare([]byte(r.Header.Get(api.TokenHeader)), []byte(s.Token)) != 1:
+			return nil, refuse(http.StatusUnauthorized, "this needs the token in gputld's state folder: run as gputld's user, or give --token-file (the %s header)", api.TokenHeader)
+		}
+		return change(r)
+	}
+}
