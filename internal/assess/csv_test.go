@@ -8,8 +8,10 @@ import (
 )
 
 func TestNamesStayText(t *testing.T) {
-	for name, want := range map[string]string{"=1+1": "'=1+1", " @a": " '@a", "a;\"-1": "a;\"'-1", "\t=a": "\ufffd=a", "a-b=c": "a-b=c", "図": "図"} {
-		Equal(t, "in a spreadsheet", inert(name), want)
+	for _, c := range []struct{ name, want string }{
+		{"=1+1", "'=1+1"}, {" @a", " '@a"}, {"a;\"-1", "a;\"'-1"}, {"\t=a", "\ufffd=a"}, {"a-b=c", "a-b=c"}, {"図", "図"},
+	} {
+		Equal(t, "in a spreadsheet", inert(c.name), c.want)
 	}
 	var page strings.Builder
 	Check((&Report{Owners: []*Row{{Name: "<script>"}}, Timeline: make([]Hours, 3)}).WriteHTML(&page))
