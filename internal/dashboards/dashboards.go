@@ -50,7 +50,7 @@ func Files() (map[string]string, error) {
 	return files, nil
 }
 
-func (b board) build() (dashboard.Dashboard, error) {
+func (b board) build() (dashboard.Dashboard, error) { //nolint:staticcheck // Only this schema imports into every Grafana.
 	d := dashboard.NewDashboardBuilder(b.title). //nolint:staticcheck // Only Grafana 12 and later import the schema that follows this one.
 							Uid("gputl-"+b.name).Description(b.about).Tags([]string{"gputl"}).
 							Time(b.from, "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair).

@@ -53,7 +53,8 @@ var hardware = regexp.MustCompile(`^feature\.node\.kubernetes\.io/pci-(\w+_)?10d
 func realGPUs(node *core.Node) string {
 	given, ours := node.Annotations[mark]
 	for name, quantity := range node.Status.Capacity {
-		if strings.HasPrefix(string(name), "nvidia.com/") && !quantity.IsZero() && !(ours && name == gpuResource && quantity.String() == given) {
+		setByUs := ours && name == gpuResource && quantity.String() == given
+		if strings.HasPrefix(string(name), "nvidia.com/") && !quantity.IsZero() && !setByUs {
 			return "its capacity of " + string(name)
 		}
 	}
