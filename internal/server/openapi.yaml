@@ -509,7 +509,7 @@ components:
         checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
     Check:
       type: object
-      required: [name, description, settings, reasons, enabled, shadow]
+      required: [name, description, settings, rationale, enabled, shadow]
       properties:
         name: {type: string}
         description: {type: string}

@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -36,15 +37,18 @@ func Gather(t testing.TB, collectors ...prometheus.Collector) Scrape {
 var lastParsed struct {
 	sync.Mutex
 	scrape   Scrape
-	families map[string]*dto.MetricFamily
+	families []*dto.MetricFamily
 }
 
-func (s Scrape) parse() map[string]*dto.MetricFamily {
+// parse sorts series by their labels and refuses repeats, as a registry does and gputld does not.
+func (s Scrape) parse() []*dto.MetricFamily {
 	lastParsed.Lock()
 	defer lastParsed.Unlock()
 	if s != lastParsed.scrape {
 		parser := expfmt.NewTextParser(model.UTF8Validation)
-		lastParsed.scrape, lastParsed.families = s, Must(parser.TextToMetricFamilies(strings.NewReader(string(s))))
+		byName := Must(parser.TextToMetricFamilies(strings.NewReader(string(s))))
+		unsorted := func() ([]*dto.MetricFamily, error) { return slices.Collect(maps.Values(byName)), nil }
+		lastParsed.scrape, lastParsed.families = s, Must(prometheus.Gatherers{prometheus.GathererFunc(unsorted)}.Gather())
 	}
 	return lastParsed.families
 }
@@ -52,8 +56,8 @@ func (s Scrape) parse() map[string]*dto.MetricFamily {
 // Values returns the values of a metric's series that have all the labels,
 // each given as name=value. The name "" stands for every metric.
 func (s Scrape) Values(name string, labels ...string) (values []float64) {
-	for familyName, family := range s.parse() {
-		if name != "" && name != familyName {
+	for _, family := range s.parse() {
+		if name != "" && name != family.GetName() {
 			continue
 		}
 		for _, m := range family.GetMetric() {
