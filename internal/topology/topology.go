@@ -59,6 +59,15 @@ var goTypes = regexp.MustCompile(`yaml: (unmarshal errors:)?| (in type|into) \S*
 // others takes the keys that are fake-gpu-operator's own business.
 type others = map[string]any
 
+type section struct {
+	NodePools map[string]struct {
+		Pool   `yaml:",inline"`
+		Others others `yaml:",inline"`
+	} `yaml:"nodePools"`
+	PoolLabel string `yaml:"nodePoolLabelKey"`
+	Others    others `yaml:",inline"`
+}
+
 func parse(text string) (*File, error) {
 	var shape struct {
 		Topology struct {
@@ -72,26 +81,25 @@ func parse(text string) (*File, error) {
 		return nil, errors.New("topology.nodePools is a list, but must be a map by each pool's name, as in nodePools: {default: {gpuCount: 8, gpuProduct: NVIDIA-H100-80GB-HBM3}}")
 	}
 	var file struct {
-		Topology struct {
-			NodePools map[string]struct {
-				Pool   `yaml:",inline"`
-				Others others `yaml:",inline"`
-			} `yaml:"nodePools"`
-			PoolLabel string `yaml:"nodePoolLabelKey"`
-			Others    others `yaml:",inline"`
-		}
+		Topology section
+		// Cluster takes the place of Topology, as it does in the chart.
+		Cluster    *section
 		Simulation Scenario
 		Others     others `yaml:",inline"`
 	}
 	if err := yaml.UnmarshalStrict([]byte(text), &file); err != nil {
 		return nil, err
 	}
+	key := "topology"
+	if file.Cluster != nil && len(file.Cluster.NodePools) > 0 {
+		key, file.Topology = "cluster", *file.Cluster
+	}
 	f := &File{PoolLabel: cmp.Or(file.Topology.PoolLabel, "run.ai/simulated-gpu-node-pool"), Scenario: file.Simulation}
 	for _, name := range slices.Sorted(maps.Keys(file.Topology.NodePools)) {
 		entry := file.Topology.NodePools[name]
 		entry.Name, entry.Nodes = name, cmp.Or(entry.Nodes, new(1))
-		if err := cmp.Or(misspelt(entry.Others, "gpuCount", "gpuProduct", "gpuMemory", "nodes"), entry.validate()); err != nil {
-			return nil, fmt.Errorf("topology.nodePools.%s: %w", name, err)
+		if err := cmp.Or(misspelt(entry.Others, "gpuCount", "gpuProduct", "gpuMemory", "nodes"), entry.fill(entry.Others["gpu"]), entry.validate()); err != nil {
+			return nil, fmt.Errorf("%s.nodePools.%s: %w", key, name, err)
 		}
 		f.Pools = append(f.Pools, entry.Pool)
 	}
@@ -134,7 +142,10 @@ func (p *Pool) validate() error {
 
 // GPUs returns those of one node. A product that the simulator lacks is one that it has, under that name.
 func (p *Pool) GPUs() []sim.GPU {
-	g := sim.GPU{Model: "L40S", Name: strings.ReplaceAll(p.Product, "-", " "), MemoryBytes: p.MemoryMiB * (1 << 20), MIG: p.MIG}
+	g := sim.GPU{Model: "L40S", Name: p.Product, MemoryBytes: p.MemoryMiB * (1 << 20), MIG: p.MIG}
+	if !strings.Contains(g.Name, " ") { // It is spelt as in a node's label.
+		g.Name = strings.ReplaceAll(g.Name, "-", " ")
+	}
 	for _, model := range sim.Models() {
 		if product.Is(p.Product, model) {
 			g.Model = model
