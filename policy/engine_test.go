@@ -187,3 +187,15 @@ func TestASiteFindingOutlastsTheGPUThatItWatches(t *testing.T) {
 		n.want("gpu_health_finding check=x gpu=0", 1)
 	})
 }
+
+func TestAFaultOfTheNodeItselfEmptiesItsPools(t *testing.T) {
+	story(t, folder(t, "a.gsky", "pool('a')\npool('any', accept = ['healthy', 'unhealthy'])"), func(n *node) {
+		Check(n.source.Fault("0", "xid:79"))
+		n.wait(20 * time.Second)
+		n.want("gpu_policy_eligible pool=a", 0, 1)
+		Check(n.source.Fault("1", "sxid:20034"))
+		n.wait(20 * time.Second)
+		n.want("gpu_policy_eligible pool=a", 0, 0)
+		n.want("gpu_policy_eligible pool=any", 1, 1)
+	})
+}

@@ -75,6 +75,9 @@ func (p *pool) terms(g *gpuView) (met, unmet []string) {
 	}
 	state := g.node.report.GPUs[g.UUID].State
 	term(slices.Contains(p.accept, state), "it is %s%s", "", ", which the pool does not accept", state)
+	if own := g.node.report.Node.Findings; len(own) > 0 && own[0].State == health.Unhealthy {
+		term(slices.Contains(p.accept, health.Unhealthy), "the node itself is unhealthy (%s)%s", "", ", which the pool does not accept", own[0].Reason)
+	}
 	if p.models != nil {
 		term(p.models.include(g.Model), "its model is %[2]s %[1]s", "one of", "none of", strings.Join(p.models, ", "))
 	}

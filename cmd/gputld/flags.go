@@ -70,7 +70,7 @@ func newApp() (*kingpin.Application, *flags) {
 	app.Flag("nvml.pcie-throughput", "Measure PCIe traffic on GPUs with no performance monitor. Adds 40 ms to a scrape.").Default("false").BoolVar(&f.nvmlThroughput)
 	app.Flag("smi.report", "Serve this saved output of nvidia-smi -q or -q -x, and run nothing.").PlaceHolder("FILE").StringVar(&f.smiReport)
 	app.Flag("smi.command", "Path of nvidia-smi, or a command and its arguments, split at spaces.").Default("nvidia-smi").StringVar(&f.smiCommand)
-	app.Flag("sim.gpus", "GPUs to simulate, such as H100:4,A100+mig:2,T4+idle.").Default("H100:8").StringVar(&f.simGPUs)
+	app.Flag("sim.gpus", "GPUs to simulate, such as H100:4,A100+mig:2,T4+idle.").Default(defaultSimGPUs).StringVar(&f.simGPUs)
 	app.Flag("sim.topology", "Simulate one node of this file of gpusim or fake-gpu-operator, in place of --sim.gpus.").PlaceHolder("FILE").StringVar(&f.simTopology)
 	app.Flag("sim.pool", "Its pool. By default it is the one called default, or else the first by name.").PlaceHolder("NAME").StringVar(&f.simPool)
 	app.Flag("sim.seed", "Picks the simulated UUIDs and load: a number, or any text such as the node's name.").Default("0").StringVar(&f.simSeed)

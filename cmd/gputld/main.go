@@ -10,7 +10,11 @@ import (
 func main() {
 	app, f := newApp()
 	if _, err := app.Parse(os.Args[1:]); err != nil {
-		fmt.Fprintf(os.Stderr, "gputld: %v; try --help\n", err)
+		hint := "try --help"
+		if text := err.Error(); text == "unexpected false" || text == "unexpected true" {
+			hint = "a switch takes no value: it is --NAME or --no-NAME"
+		}
+		fmt.Fprintf(os.Stderr, "gputld: %v; %s\n", err, hint)
 		os.Exit(2)
 	}
 	// On a server with hundreds of cores, each would get its own caches and collector thread.

@@ -13,12 +13,16 @@ import (
 	"github.com/gputl/gputl/internal/topology"
 )
 
+const defaultSimGPUs = "H100:8"
+
 func (f *flags) newSource(wantsProcessUtilization func(uuid string) bool) (gpu.Source, error) {
 	switch {
 	case f.smiReport != "" && f.source != "smi":
 		return nil, errors.New("--smi.report needs --source=smi")
 	case f.simTopology != "" && f.source != "sim":
 		return nil, errors.New("--sim.topology needs --source=sim")
+	case f.simGPUs != defaultSimGPUs && f.source != "sim":
+		return nil, errors.New("--sim.gpus needs --source=sim")
 	case f.smiReport != "":
 		return smi.Open(f.smiReport)
 	case f.source == "smi":

@@ -46,6 +46,9 @@ func ParseGPUs(list string) (gpus []GPU, err error) {
 		kind, number, counted := strings.Cut(strings.TrimSpace(item), ":")
 		count := 1
 		if counted {
+			if n, options, late := strings.Cut(number, "+"); late {
+				return nil, fmt.Errorf("%q: the count comes last, as in %q", item, kind+"+"+options+":"+n)
+			}
 			if count, err = strconv.Atoi(strings.TrimSpace(number)); err != nil || count < 1 || count > maxGPUs {
 				return nil, fmt.Errorf("%q: the count must be from 1 to %d", item, maxGPUs)
 			}

@@ -66,7 +66,7 @@ func (e exit) Error() string { return fmt.Sprint(e.err) }
 func declareAll(e *env) declarer {
 	app := kingpin.New("gputl", "Shows whether a machine's NVIDIA GPUs are fit for work, and what to do if not.").Version(buildinfo.Print("gputl")).UsageWriter(os.Stdout)
 	app.HelpFlag.Short('h').Help("Show the help of a command.")
-	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").EnumVar(&e.format, "text", "json", "csv", "html")
+	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").HintOptions("text", "json").StringVar(&e.format)
 	e.declareFlags(app)
 	d := declarer{app, e, map[string]func(*env) error{}, map[string]group{}}
 	d.declareHelp()
@@ -83,8 +83,8 @@ func Main(args []string) int {
 	name, err := d.Parse(protectDashes(args))
 	if err != nil {
 		err = exit{2, d.usageError(args, err)}
-	} else if (e.format == "csv" || e.format == "html") && name != "assess" {
-		err = exit{2, fmt.Errorf("only assess has -o %s", e.format)}
+	} else if !hasFormat(name, e.format) {
+		err = exit{2, fmt.Errorf("%s has no -o %.20q; there are text and json, and for assess also csv and html", name, e.format)}
 	} else if err = d.actions[name](e); err == nil {
 		err = e.out.err
 	}
@@ -96,6 +96,10 @@ func Main(args []string) int {
 		complain(outcome.err.Error())
 	}
 	return outcome.status
+}
+
+func hasFormat(command, format string) bool {
+	return format == "text" || format == "json" || command == "assess" && (format == "csv" || format == "html")
 }
 
 // report prints value as JSON if that was asked for, and otherwise calls text.

@@ -92,6 +92,8 @@ func printPlan(p *printer, list api.GPUList, o api.Optimization, reverting bool)
 		note("There is nothing to revert.")
 	case list.Policy == nil:
 		note("There is no advice, since " + errNoPolicy.Error() + ".")
+	case list.Driver.Paused || list.Driver.Error != nil:
+		note("There is no advice while the GPUs cannot be read.")
 	default:
 		note("The policy has no advice.")
 	}

@@ -17,7 +17,8 @@ func declarePolicy(d declarer) {
 
 	cmd := subcommand(parent, "check", "Find the mistakes in a policy folder. Needs no gputld.", "policy check /etc/gputl/policy")
 	checked := cmd.Arg("dir", "The folder, or one of its files.").Required().String()
-	d.does(cmd, func(e *env) error { return checkPolicy(e, *checked) })
+	strict := cmd.Flag("strict", "Exit 1 for a warning too: a rule that fails on a made-up GPU.").Bool()
+	d.does(cmd, func(e *env) error { return checkPolicy(e, *checked, *strict) })
 
 	cmd = subcommand(parent, "test", "Run a policy folder's *_test.gsky files. Needs no gputld.", "policy test /etc/gputl/policy")
 	tested := cmd.Arg("dir", "The folder, or one of its test files.").Required().String()
@@ -51,14 +52,18 @@ func declarePolicy(d declarer) {
 	})
 }
 
-func checkPolicy(e *env, dir string) error {
+func checkPolicy(e *env, dir string, strict bool) error {
 	result := offline.Check(dir)
 	err := e.report(result, func(p *printer) {
 		for _, warning := range result.Warnings {
 			warn(warning)
 		}
 		if c := result.Contents; len(result.Errors) == 0 {
-			p.line(green, "The policy is valid.")
+			if len(result.Warnings) == 0 {
+				p.line(green, "The policy is valid.")
+			} else {
+				p.line(yellow, "The policy loads, but some of its rules fail (%d).", len(result.Warnings))
+			}
 			for _, part := range []struct {
 				label string
 				names []string
@@ -67,7 +72,7 @@ func checkPolicy(e *env, dir string) error {
 			}
 		}
 	})
-	if len(result.Errors) > 0 {
+	if len(result.Errors) > 0 || strict && len(result.Warnings) > 0 {
 		for _, mistake := range result.Errors {
 			complain(mistake)
 		}

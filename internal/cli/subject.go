@@ -27,7 +27,7 @@ func (s subject) list(e *env) (list api.GPUList, err error) {
 	switch dir := cmp.Or(*s.dir, *s.dirFlag); {
 	case dir+*s.report+*s.simulated == "":
 	case dir == "" || (*s.report == "") == (*s.simulated == ""):
-		return list, exit{2, errors.New("with no gputld, give a policy folder and either --smi.report FILE or --sim.gpus H100:8")}
+		return list, exit{2, errors.New("give a policy folder and either --smi.report FILE or --sim.gpus H100:8, or none of them to ask gputld")}
 	case *s.report != "":
 		return offline.OnReport(dir, *s.report)
 	default:

@@ -9,8 +9,6 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/smi"
-	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/api"
 )
 
 // maxReportBytes is several times the XML of 8 GPUs with all their clock tables.
@@ -102,55 +100,4 @@ func readOnce(source gpu.Source, timeout time.Duration) *gpu.Snapshot {
 	sampler := gpu.NewSampler(source, gpu.WithTimeout(timeout))
 	defer func() { _ = sampler.Close() }() // A stuck command has been killed, and there is no more to be done.
 	return sampler.Snapshot()
-}
-
-var sectionStart = regexp.MustCompile(`(?m)^\s*(?:GPU |<gpu id=")([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])`)
-
-func (c *Case) keepSections(text string) {
-	if c.sections == nil {
-		c.sections = map[string]string{}
-	}
-	starts := sectionStart.FindAllStringSubmatchIndex(text, -1)
-	for i, at := range starts {
-		end := len(text)
-		if i+1 < len(starts) {
-			end = starts[i+1][0]
-		}
-		address, _ := gpu.ParsePCIBusID(text[at[2]:at[3]])
-		c.sections[address] = text[at[1]:end]
-	}
-}
-
-// evidence matches the lines of a report, as text or XML, that show a check's findings.
-var evidence = map[string]*regexp.Regexp{
-	"presence":    regexp.MustCompile(`GPU is lost`),
-	"recovery":    regexp.MustCompile(`(?i)recovery.action|reset.(required|recommended).*yes|requires reset`),
-	"ecc":         regexp.MustCompile(`(?i)uncorrectable[^:>]*[:>] *[1-9]|threshold.exceeded.*yes`),
-	"row_remap":   regexp.MustCompile(`(?i)^<?(pending|remap).*[:> ]yes|(bit ecc|retired_count) *[:>] *[1-9]`),
-	"temperature": regexp.MustCompile(`(?i)^<?(gpu|memory).*temp.*\d C`),
-	"throttle":    regexp.MustCompile(`(?i)hw.*slowdown *[:>] *active`),
-	"pcie":        regexp.MustCompile(`\dx(<|$)`),
-	"fabric":      regexp.MustCompile(`(?i)^<?(state|status|summary) *[:>]`),
-}
-
-// quoteReport gives each finding that has no lines of a log those of the report.
-func (c *Case) quoteReport(g *api.GPU, events []gpu.Event) {
-	const maxLines = 6
-	for i := range g.Health.Findings {
-		f := &g.Health.Findings[i]
-		for _, e := range events {
-			if f.Reason == string(gpu.StatusFailed) && e.Kind == gpu.EventInitFailed && e.PCIBusID == g.PCIBusID {
-				f.Lines = []string{e.Line}
-			}
-		}
-		pattern := evidence[f.Check]
-		if pattern == nil || f.Lines != nil || f.State == health.Unknown {
-			continue
-		}
-		for line := range strings.Lines(c.sections[g.PCIBusID]) {
-			if line = strings.Join(strings.Fields(line), " "); len(f.Lines) < maxLines && pattern.MatchString(line) {
-				f.Lines = append(f.Lines, line)
-			}
-		}
-	}
 }

@@ -26,7 +26,7 @@ func (s *Server) admit(access Access, change answer) answer {
 			return nil, refuse(http.StatusNotFound, "the metrics port changes nothing; use gputld's socket or API port")
 		case access == Socket:
 		case s.Token == "":
-			return nil, refuse(http.StatusUnauthorized, "gputld has no token, because its state folder cannot be written; see its log")
+			return nil, refuse(http.StatusUnauthorized, "gputld has no token, because it has no state folder that it can write; see --state.dir, or give it an --api.socket")
 		case subtle.ConstantTimeCompare([]byte(r.Header.Get(api.TokenHeader)), []byte(s.Token)) != 1:
 			return nil, refuse(http.StatusUnauthorized, "this needs the token in gputld's state folder: run as gputld's user, or give --token-file (the %s header)", api.TokenHeader)
 		}

@@ -73,8 +73,15 @@ type drains struct {
 }
 
 func (h *Hooks) openDrains(ctx context.Context) (*drains, error) {
+	open := store.Open[drains]
+	if h.DryRun {
+		open = func(path string, version int) (*store.File, *drains, error) {
+			stored, err := store.Load[drains](path, version)
+			return new(store.File), stored, err
+		}
+	}
 	for {
-		file, stored, err := store.Open[drains](h.State.SlurmDrains(), drainsVersion)
+		file, stored, err := open(h.State.SlurmDrains(), drainsVersion)
 		if !errors.Is(err, store.ErrLocked) {
 			d := &drains{file: file, trouble: err}
 			if stored != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -81,7 +82,7 @@ func (h *Hooks) act(ctx context.Context, pick func(api.GPUList) []*api.GPU, mayR
 	}
 	f := faultOf(list, pick(list), h.DriverGrace)
 	if f == nil && !mayResume {
-		return h.outcome(None, "The job's GPUs are fit for work."), nil
+		return h.outcome(None, "Nothing keeps the job from starting."), nil
 	}
 	limited, cancel := context.WithTimeout(ctx, controllerTimeout)
 	defer cancel()
@@ -132,7 +133,10 @@ func (h *Hooks) Prolog(ctx context.Context) (o Outcome, refuse bool, err error) 
 	if err := h.record(job); err != nil {
 		h.Warn(fmt.Errorf("cannot record the job: %w", err))
 	}
-	o, err = h.act(ctx, func(list api.GPUList) []*api.GPU { return gpusOf(job, list) }, false)
+	o, err = h.act(ctx, func(list api.GPUList) []*api.GPU {
+		h.warnOfStrangers(job, list)
+		return gpusOf(job, list)
+	}, false)
 	if refuse = o.out || o.lost; refuse && !h.DryRun {
 		if err := h.records().remove(job.ID); err != nil {
 			h.Warn(err)
@@ -160,10 +164,21 @@ func (h *Hooks) record(job Job) error {
 func gpusOf(job Job, list api.GPUList) []*api.GPU {
 	return slices.DeleteFunc(display.WorstFirst(list), func(g *api.GPU) bool {
 		held := slices.ContainsFunc(g.Workloads, func(w gpu.Workload) bool { return w.SlurmJob == job.ID })
-		return !held && !slices.ContainsFunc(job.Devices, func(id string) bool {
-			return id == g.UUID || g.Status != gpu.StatusMissing && (id == g.Index.String() || id == "nvidia"+g.Minor.String())
-		})
+		return !held && !slices.ContainsFunc(job.Devices, func(id string) bool { return names(id, g) })
 	})
+}
+
+func names(id string, g *api.GPU) bool {
+	return id == g.UUID || g.Status != gpu.StatusMissing && (id == g.Index.String() || id == "nvidia"+g.Minor.String())
+}
+
+// warnOfStrangers tells of a job's whole GPUs that gputld does not have, and so cannot vouch for.
+func (h *Hooks) warnOfStrangers(job Job, list api.GPUList) {
+	for _, id := range job.Devices {
+		if len(list.GPUs) > 0 && !strings.HasPrefix(id, "MIG-") && !slices.ContainsFunc(list.GPUs, func(g api.GPU) bool { return names(id, &g) }) {
+			h.Warn(fmt.Errorf("the job's GPU %.60q is none that gputld sees, so it was not checked; see gres.conf and --gpu-order", id))
+		}
+	}
 }
 
 // Epilog removes a job's record, and returns what it did with its GPUs. That is nil if it had none.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -248,5 +249,19 @@ func TestRecordsExpire(t *testing.T) {
 		time.Sleep(8 * 24 * time.Hour)
 		Equal(t, "with no health check", jobs(n.records()), "")
 		Must(os.Stat(n.records().path("4")))
+	})
+}
+
+func TestADryRunWarnsOfUnknownGPUsAndWritesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newCluster(1, 0).node(t, 0)
+		var warnings []error
+		n.DryRun, n.env["SLURM_JOB_GPUS"], n.Warn = true, "0,9", func(err error) { warnings = append(warnings, err) }
+		n.condemn(1, "xid", "xid_48")
+		o, _, err := n.Prolog(t.Context())
+		Check(err)
+		Equal(t, "action", o.Action, Drain)
+		Equal(t, fmt.Sprint(warnings), len(warnings) == 1 && strings.Contains(warnings[0].Error(), `"nvidia9"`), true)
+		Equal(t, "files", len(Must(os.ReadDir(string(n.State)))), 0)
 	})
 }

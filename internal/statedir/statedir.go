@@ -3,10 +3,12 @@ package statedir
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"unicode"
 
 	"github.com/gputl/gputl/internal/store"
 )
@@ -75,5 +77,9 @@ func (d Dir) EnsureToken() (string, error) {
 // ReadToken returns the token in a file.
 func ReadToken(path string) (string, error) {
 	data, err := os.ReadFile(path)
-	return strings.TrimSpace(string(data)), err
+	token := strings.TrimSpace(string(data))
+	if strings.ContainsFunc(token, unicode.IsControl) {
+		return "", fmt.Errorf("%s is not a token, which is one line of text", path)
+	}
+	return token, err
 }

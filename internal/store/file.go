@@ -57,7 +57,7 @@ type envelope[T any] struct {
 func Open[T any](path string, version int) (*File, *T, error) {
 	f := &File{path: path, version: version}
 	lockErr := f.acquire()
-	data, err := load[T](path, version)
+	data, err := Load[T](path, version)
 	if err == nil && errors.Is(lockErr, ErrLocked) {
 		err = lockErr
 	}
@@ -68,7 +68,8 @@ func Open[T any](path string, version int) (*File, *T, error) {
 	return f, data, lockErr
 }
 
-func load[T any](path string, version int) (*T, error) {
+// Load returns what a file holds, or nil if there is none. It takes no lock, and writes nothing.
+func Load[T any](path string, version int) (*T, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, nil
