@@ -3,6 +3,7 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -44,7 +45,9 @@ func TestHangupReloads(t *testing.T) {
 	Check(d.Cmd.Process.Signal(syscall.SIGHUP))
 	Eventually(t, "it has loaded twice", func() bool { return strings.Count(d.Log(), "loaded the policy") == 2 })
 	d.Await(t, "gpu_node_health_state state=healthy", 1)
-	Eventually(t, "the loop is logged with its line", func() bool { return strings.Contains(d.Log(), "a.gsky:1:1: too many steps") })
+	// Which bound it meets first depends on the machine.
+	overrun := regexp.MustCompile(`a.gsky:1:1: (too many steps|it takes too long)`)
+	Eventually(t, "the loop is logged with its line", func() bool { return overrun.MatchString(d.Log()) })
 
 	plain := start(t, "--source=sim")
 	Check(plain.Cmd.Process.Signal(syscall.SIGHUP))
