@@ -15,8 +15,9 @@ trap 'exit 0' INT TERM
 mkdir "$work/examples"
 ln -s "$PWD/alerts" "$work/alerts"
 sed "s|127.0.0.1:9836|$sim|" examples/prometheus.yml >"$work/examples/prometheus.yml"
+od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$work/token"
 
-bin/gpusim --topology="${TOPOLOGY:-examples/topology.yaml}" --policy.dir=examples/policies --web.listen-address="$sim" --log.level=warn &
+bin/gpusim --token-file="$work/token" --topology="${TOPOLOGY:-examples/topology.yaml}" --policy.dir=examples/policies --web.listen-address="$sim" --log.level=warn &
 prometheus --config.file="$work/examples/prometheus.yml" --storage.tsdb.path="$work/data" --web.listen-address="$web" --log.level=warn &
 
 cat <<END
@@ -27,6 +28,7 @@ All GPUs here are SIMULATED. The first faults show within a minute. Ctrl-C ends 
 
   bin/gputl fleet --prometheus $web
   bin/gputl assess --prometheus $web --range 1h --price H100=2.50
+  bin/gputl --server $sim/nodes/h100-0 --token-file $work/token sim fault 3 xid:79
 END
 while [ "$(jobs -pr | wc -l)" -eq 2 ]; do sleep 1; done
 echo "If a port is taken, set PROMETHEUS_ADDRESS or GPUSIM_ADDRESS." >&2

@@ -70,6 +70,10 @@ func Run(ctx context.Context, c *promquery.Client, r Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	asked := r.Start
+	if r.Start, err = beginning(ctx, c, r); err != nil {
+		return nil, err
+	}
 	length := r.End.Sub(r.Start)
 	if r.Step == 0 {
 		// A step that is a multiple of a minute would fall in with whatever runs by the clock.
@@ -82,10 +86,13 @@ func Run(ctx context.Context, c *promquery.Client, r Request) (*Report, error) {
 		queries: newQueries(c, interval+interval/20+20*time.Millisecond, r.IdleBelow, ownerLabels[r.By]), models: map[string]*Row{}, owners: map[[2]string]*Row{},
 	}
 	if a.steps < 1 || a.steps > maxSteps {
-		return nil, fmt.Errorf("--range must be from 1 to %d times --step", maxSteps)
+		return nil, fmt.Errorf("--step must fit from 1 to %d times into the %s that have metrics", maxSteps, model.Duration(length))
 	}
 	a.hours, a.stepsAtOnce = length.Hours()/float64(a.steps), min(max(workAtOnce/gpus, 1), 500)
 	a.report = Report{Start: r.Start.UTC(), End: r.End.UTC(), StepSeconds: r.Step.Seconds(), Timeline: make([]Hours, a.steps), Notes: []string{}}
+	if r.Start.After(asked) {
+		a.report.note("The metrics cover only the last %s of the range.", model.Duration(length))
+	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
@@ -203,7 +210,7 @@ func (a *assessment) conclude() *Report {
 
 	for i, p := range a.Prices {
 		if !slices.ContainsFunc(r.Models, func(row *Row) bool { return priceOf(a.Prices, row.Name) == i }) {
-			r.note("The price %s=%g is that of no model here.", p.Model, p.PerHour)
+			r.note("No GPU here has the price %g for %s.", p.PerHour, cmp.Or(p.Model, "other models"))
 		}
 	}
 	if len(a.Prices) > 0 && len(unpriced) > 0 {

@@ -2,7 +2,6 @@ package assess
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -55,9 +54,36 @@ func scrapeInterval(ctx context.Context, c *promquery.Client, r Request) (longes
 		}
 	}
 	if longest == 0 {
-		return 0, errors.New("it has no metrics of gputld in that time; check its targets, --range, --tenant and --match")
+		return 0, fmt.Errorf("%s has under two scrapes of gputld in that time; check its targets, --range, --tenant and --match", c)
 	}
 	return longest, nil
+}
+
+// beginning returns the start of the range, or a time just before the first sample if that is later. Else all that
+// a young Prometheus has could fall between two steps.
+func beginning(ctx context.Context, c *promquery.Client, r Request) (time.Time, error) {
+	hasAny := func(from, to time.Time) (bool, error) {
+		query := fmt.Sprintf("count(last_over_time(%s[%s]))", c.Select("gpu_info"), promDuration(to.Sub(from)))
+		count, err := promquery.Query[model.Vector](ctx, c, query, to)
+		return len(count) > 0, err
+	}
+	if older, err := hasAny(r.Start.Add(-lookBack), r.Start); older || err != nil {
+		return r.Start, err
+	}
+	empty, begun := r.Start, r.End
+	for begun.Sub(empty) > max(2*time.Second, r.End.Sub(begun)/mostSteps) {
+		middle := empty.Add((begun.Sub(empty) / 2).Truncate(time.Second))
+		found, err := hasAny(empty, middle)
+		switch {
+		case err != nil:
+			return r.Start, err
+		case found:
+			begun = middle
+		default:
+			empty = middle
+		}
+	}
+	return empty, nil
 }
 
 // lookBack is how long before the range a GPU may have been last seen, and still be owned at its start.

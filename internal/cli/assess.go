@@ -17,7 +17,7 @@ func declareAssess(d declarer) {
 	cmd := d.command(cluster, "assess", "Add up how the cluster's GPU-hours were spent, by model and by owner. It also takes -o csv and -o html.",
 		"assess --prometheus prometheus:9090 --range 7d --price H100=2.50", "assess --prometheus prometheus:9090 --by user -o html > gpus.html")
 	var r assess.Request
-	length, step := model.Duration(7*24*time.Hour), model.Duration(0)
+	length, step := durationFlag{name: "range"}, durationFlag{name: "step"}
 	cmd.Flag("range", "How far back to look.").Default("7d").SetValue(&length)
 	end := cmd.Flag("end", "From when, such as 2026-07-01 or 2026-07-01T12:00:00Z. By default it is now.").PlaceHolder("TIME").String()
 	prices := cmd.Flag("price", "What an hour of a model costs, or with no model of all others. It can be repeated.").PlaceHolder("MODEL=PRICE").Strings()
@@ -28,7 +28,7 @@ func declareAssess(d declarer) {
 		if r.End, err = parseEnd(*end); err != nil {
 			return exit{2, err}
 		}
-		if r.Start, r.Step, r.IdleBelow = r.End.Add(-time.Duration(length)), time.Duration(step), *idleBelow/100; length <= 0 || !(r.IdleBelow > 0 && r.IdleBelow <= 1) {
+		if r.Start, r.Step, r.IdleBelow = r.End.Add(-length.Duration), step.Duration, *idleBelow/100; length.Duration <= 0 || !(r.IdleBelow > 0 && r.IdleBelow <= 1) {
 			return exit{2, errors.New("--range must be above 0, and --idle-below above 0 and up to 100")}
 		}
 		for _, text := range *prices {
@@ -52,6 +52,21 @@ func declareAssess(d declarer) {
 		}
 		return e.report(report, func(p *printer) { printAssessment(p, report) })
 	})
+}
+
+// A durationFlag takes what Prometheus does, which includes days.
+type durationFlag struct {
+	name string
+	time.Duration
+}
+
+func (f *durationFlag) Set(text string) error {
+	d, err := model.ParseDuration(text)
+	if err != nil {
+		return fmt.Errorf("--%s is a time such as 7d, 90m or 1h30m, not %.40q", f.name, text)
+	}
+	f.Duration = time.Duration(d)
+	return nil
 }
 
 func parseEnd(text string) (time.Time, error) {

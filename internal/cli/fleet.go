@@ -31,14 +31,23 @@ func printFleet(p *printer, r *fleet.Report, limit int) {
 	}
 	p.line(plain, "Nodes: %s", display.Counts(r.Nodes))
 	p.line(plain, "GPUs: %s", cmp.Or(display.Counts(r.GPUs), "none can be seen"))
+	if len(r.PausedNodes) > 0 {
+		p.wrap("", cell{"Paused, and counted as they last were: " + someOf(r.PausedNodes), yellow})
+	}
 	if len(r.Problems) == 0 {
-		p.line(green, "Nothing is wrong.")
+		if len(r.PausedNodes) == 0 {
+			p.line(green, "Nothing is wrong.")
+		}
 		return
 	}
 	shown := r.Problems[:min(len(r.Problems), cmp.Or(limit, len(r.Problems)))]
 	var rows [][]cell
 	var steps [][2]string
+	var unseen []string
 	for _, problem := range shown {
+		if problem.LastKnown && !slices.Contains(unseen, problem.Node) {
+			unseen = append(unseen, problem.Node)
+		}
 		var holders []string
 		for _, h := range problem.Workloads {
 			holders = append(holders, display.Holder(h))
@@ -50,6 +59,9 @@ func printFleet(p *printer, r *fleet.Report, limit int) {
 		}
 	}
 	p.section([]string{"NODE", "GPU", "STATE", "REASON", "ACTION", "HELD BY"}, rows, 5, 3, 0)
+	if len(unseen) > 0 {
+		p.wrap("", cell{"Last known findings, of nodes that cannot be scraped: " + someOf(unseen), dim})
+	}
 	if more := len(r.Problems) - len(shown); more > 0 {
 		p.line(dim, "There are %d more; raise --limit.", more)
 	}
@@ -59,6 +71,14 @@ func printFleet(p *printer, r *fleet.Report, limit int) {
 	}
 	p.blank()
 	p.line(dim, "gputl --server NODE:PORT health has the evidence.")
+}
+
+func someOf(nodes []string) string {
+	const most = 10
+	if len(nodes) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(nodes[:most], ", "), len(nodes)-most)
+	}
+	return strings.Join(nodes, ", ")
 }
 
 // stepFor returns what to do, and the word in the table that it is for.

@@ -2,6 +2,8 @@ package dashboards
 
 const exportersDown = `(up == 0 and on (job, instance) last_over_time(gpu_driver_paused[1d]) or up{job=~".*gputl.*"} == 0)`
 
+const lastKnownFindings = "((uuid:gpu_health_finding:last or instance:gpu_node_health_finding:last) unless on (job, instance) up == 1)"
+
 var findingColumns = []string{"gpu", "state", "reason", "action", "check", "uuid"}
 
 func fleet() board {
@@ -27,8 +29,8 @@ func fleet() board {
 				queries: one("", orZero(`count(gpu_driver_info{source="sim"})`)),
 			},
 			{
-				kind: table, width: 24, unit: count, title: "Findings", about: "Each thing that is wrong, and what to do about it. One with no GPU is the node's own.",
-				columns: append([]string{"instance"}, findingColumns...), queries: one("", ofModel("gpu_health_finding")+" or gpu_node_health_finding"),
+				kind: table, width: 24, unit: count, title: "Findings", about: "Each thing that is wrong, and what to do about it. One with no GPU is the node's own. With the alert rules, those of a node that is down stay, for any model.",
+				columns: append([]string{"instance"}, findingColumns...), queries: one("", ofModel("gpu_health_finding")+" or gpu_node_health_finding or "+lastKnownFindings),
 			},
 			{
 				kind: chart, width: 12, unit: count, title: "GPUs that are not healthy", about: "By state.", stacked: true,
@@ -47,8 +49,9 @@ func fleet() board {
 				queries: one("Temperature", "topk(20, "+ofModel("gpu_temperature_celsius")+")"),
 			},
 			{
-				kind: table, width: 8, unit: count, title: "Nodes out of sight", about: "The exporter is down, or it cannot use the driver.", columns: []string{"instance", "reason"},
-				queries: one("", `gpu_driver_error or label_replace(`+exportersDown+`, "reason", "exporter_down", "", "")`),
+				kind: table, width: 8, unit: count, title: "Nodes out of sight", about: "The exporter is down or paused, or it cannot use the driver.", columns: []string{"instance", "reason"},
+				queries: one("", `gpu_driver_error or label_replace(`+exportersDown+`, "reason", "exporter_down", "", "")`+
+					` or label_replace(gpu_driver_paused == 1, "reason", "paused", "", "")`),
 			},
 			{
 				kind: chart, width: 12, unit: count, title: "Throttled GPUs", about: "The power cap is normal under load. Thermal and hardware reasons are not.", empty: "None",

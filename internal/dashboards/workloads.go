@@ -7,7 +7,9 @@ func workloads() board {
 	// shares is each workload's part of a GPU: its slice's by memory, divided among all who hold that.
 	const sliceShare = "gpu_mig_memory_total_bytes / on (job, uuid) group_left sum by (job, uuid) (gpu_mig_memory_total_bytes)"
 	const holders = "count by (uuid, gpu_instance) (gpu_workload_info)"
-	shares := fmt.Sprintf("(%s * on (uuid, gpu_instance) group_left () ((max by (uuid, gpu_instance) (%s) or %[3]s ^ 0) / %[3]s))", ofModel("gpu_workload_info"+picked), sliceShare, holders)
+	// The slices of a lost GPU have no size.
+	const evenShare = holders + " ^ 0 / on (uuid) group_left count by (uuid) (" + holders + ")"
+	shares := fmt.Sprintf("(%s * on (uuid, gpu_instance) group_left () ((max by (uuid, gpu_instance) (%s) or %s) / %s))", ofModel("gpu_workload_info"+picked), sliceShare, evenShare, holders)
 	idle := "(" + shares + " and max_over_time(gpu_workload_utilization_ratio[15m]) < 0.05)"
 	busiest := "max by (uuid) " + ofModel("gpu_workload_utilization_ratio"+picked)
 	const idleMeans = "Idle is under 5% utilisation for 15 minutes, or since the workload began. Use that cannot be measured is never idle."

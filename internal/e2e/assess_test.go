@@ -180,6 +180,11 @@ func TestAssessAgainstTheTruth(t *testing.T) {
 		compare(o.Name+" unobserved", o.Unobserved)
 	}
 
+	// The metrics begin an hour before the three days. There are 12 GPUs then.
+	young := assessment(t, p, "--range=300d", "--end="+end.Add(-72*time.Hour).Format(time.RFC3339))
+	near(t, "owned in the first hour", young.Total.Owned, 12, 0.01)
+	has(t, fmt.Sprint(young.Notes), "only the last 1h")
+
 	args = append(args, "--step=1h")
 	table, page := p.gputl(t, append([]string{"assess"}, args...)...), p.gputl(t, append([]string{"assess", "-o", "html"}, args...)...)
 	has(t, table, "GPU-hours on 15 GPUs")

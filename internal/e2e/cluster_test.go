@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gputl/gputl/internal/fleet"
 	. "github.com/gputl/gputl/internal/testkit"
@@ -54,6 +55,42 @@ func TestACluster(t *testing.T) {
 			near(t, fmt.Sprint("GPUs in part ", i), total.Parts()[i]*3600/5, want, 0.001)
 		}
 	})
+}
+
+func TestWhatIsOutOfSight(t *testing.T) {
+	t.Parallel()
+	p := startConfigured(t, "", "--web.enable-remote-write-receiver")
+	const finding, lost = "|check=xid|state=unhealthy|action=reboot_node|reason=xid_79|gpu=2", "|instance=lost|uuid=GPU-c"
+	has(t, shipped("alerts/health.yml"), "record: uuid:gpu_health_finding:last\n")
+	cluster := &past{t: t, url: p.url, now: map[string]float64{
+		"up|job=gputl|instance=down": 0, "uuid:gpu_health_finding:last|job=gputl|instance=down|uuid=GPU-a" + finding: 1,
+		"up|job=gputl|instance=mended": 1, "uuid:gpu_health_finding:last|job=gputl|instance=mended|uuid=GPU-b" + finding: 1,
+		"gpu_driver_paused|instance=resting": 1, "gpu_node_health_state|instance=resting|state=healthy": 1,
+		"gpu_info|model=A100" + lost: 1,
+	}}
+	for slice := range 7 {
+		cluster.now[fmt.Sprint("gpu_workload_info|user=ada|gpu_instance=", slice, lost)] = 1
+	}
+	cluster.scraped(time.Now())
+	cluster.flush()
+
+	table := strings.Join(strings.Fields(p.gputl(t, "fleet")), " ")
+	has(t, table, "HELD BY down 2 unhealthy xid_79 reboot_node - down - unknown exporter_down none - Last known findings, of nodes that cannot be scraped: down ")
+	paused := p.gputl(t, "fleet", "--match=instance=resting")
+	has(t, paused, "as they last were: resting")
+	Equal(t, "it says that nothing is wrong", strings.Contains(paused, "Nothing is wrong"), false)
+
+	sums := map[string]float64{}
+	for _, d := range dashboards() {
+		for _, panel := range d.Panels {
+			for _, s := range p.vector(t, fill(panel.Targets[0].Expr)) {
+				sums[d.name+"/"+panel.Title] += float64(s.Value)
+			}
+		}
+	}
+	for _, name := range []string{"workloads/GPUs held", "fleet/Findings", "fleet/Nodes out of sight"} {
+		near(t, name, sums[name], 1, 0)
+	}
 }
 
 func (p prometheus) gputl(t testing.TB, args ...string) string {

@@ -4,7 +4,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,6 +23,8 @@ type Report struct {
 	Nodes          map[health.State]int `json:"nodes"`
 	GPUs           map[health.State]int `json:"gpus"`
 	SimulatedNodes int                  `json:"simulated_nodes"`
+	// PausedNodes have let go of the driver, and count as they last were.
+	PausedNodes []string `json:"paused_nodes"`
 	// Problems has the worst first.
 	Problems []Problem `json:"problems"`
 }
@@ -43,6 +44,8 @@ type Problem struct {
 	State  health.State  `json:"state"`
 	Action health.Action `json:"action"`
 	Reason string        `json:"reason"`
+	// LastKnown is true of a finding whose node can no longer be scraped.
+	LastKnown bool `json:"last_known"`
 }
 
 // The checks of problems that are no finding of a node's own.
@@ -53,11 +56,15 @@ const (
 
 // Get asks for the state now.
 func Get(ctx context.Context, c *promquery.Client) (*Report, error) {
-	var findings, nodes, gpus, simulated, down, refused, info, holders model.Vector
+	var findings, remembered, nodes, gpus, simulated, paused, down, refused, info, holders model.Vector
 	onBroken := " and on (instance, uuid) " + c.Select("gpu_health_finding")
 	group, ctx := errgroup.WithContext(ctx)
 	for into, query := range map[*model.Vector]string{
-		&findings:  c.Select("gpu_health_finding") + " or " + c.Select("gpu_node_health_finding"),
+		&findings: c.Select("gpu_health_finding") + " or " + c.Select("gpu_node_health_finding"),
+		// The alert rules keep these, and go on paging for them.
+		&remembered: fmt.Sprintf("(%s or %s) unless on (job, instance) %s == 1",
+			c.Select("uuid:gpu_health_finding:last"), c.Select("instance:gpu_node_health_finding:last"), c.Select("up")),
+		&paused:    c.Select("gpu_driver_paused") + " == 1",
 		&nodes:     fmt.Sprintf("count by (state) (group by (state, instance) (%s == 1))", c.Select("gpu_node_health_state")),
 		&gpus:      fmt.Sprintf("count by (state) (group by (state, instance, uuid) (%s == 1))", c.Select("gpu_health_state")),
 		&simulated: fmt.Sprintf("group by (instance) (%s)", c.Select("gpu_driver_info", `source="sim"`)),
@@ -76,12 +83,22 @@ func Get(ctx context.Context, c *promquery.Client) (*Report, error) {
 		return nil, err
 	}
 	if len(nodes)+len(down) == 0 {
-		return nil, errors.New("it has no metrics of gputld; check its targets, --tenant and --match")
+		return nil, fmt.Errorf("%s has no metrics of gputld; check its targets, --tenant and --match", c)
 	}
 
-	r := &Report{Nodes: byState(nodes), GPUs: byState(gpus), SimulatedNodes: len(simulated), Problems: []Problem{}}
+	r := &Report{Nodes: byState(nodes), GPUs: byState(gpus), SimulatedNodes: len(simulated), PausedNodes: []string{}, Problems: []Problem{}}
 	r.Nodes[health.Unknown] += len(down)
+	for _, s := range paused {
+		r.PausedNodes = append(r.PausedNodes, nodeOf(s.Metric))
+	}
+	slices.Sort(r.PausedNodes)
+	r.PausedNodes = slices.Compact(r.PausedNodes)
 	r.addFindings(findings, info, holders)
+	current := len(r.Problems)
+	r.addFindings(remembered, nil, nil)
+	for i := current; i < len(r.Problems); i++ {
+		r.Problems[i].LastKnown = true
+	}
 	for _, s := range down {
 		r.Problems = append(r.Problems, problemOf(s.Metric, CheckExporter, health.Unknown, health.None, "exporter_down"))
 	}
@@ -92,7 +109,7 @@ func Get(ctx context.Context, c *promquery.Client) (*Report, error) {
 		return cmp.Or(b.State.Compare(a.State), b.Action.Compare(a.Action),
 			cmp.Compare(a.Node, b.Node), a.Index.Or(-1)-b.Index.Or(-1), cmp.Compare(a.UUID, b.UUID), cmp.Compare(a.Reason, b.Reason))
 	}
-	slices.SortFunc(r.Problems, order)
+	slices.SortStableFunc(r.Problems, order)
 	// A node may be scraped twice.
 	r.Problems = slices.CompactFunc(r.Problems, func(a, b Problem) bool { return order(a, b) == 0 })
 	return r, nil
@@ -109,9 +126,11 @@ func byState(counts model.Vector) map[health.State]int {
 	return all
 }
 
+func nodeOf(m model.Metric) string { return string(cmp.Or(m["node"], m["instance"])) }
+
 func problemOf(m model.Metric, check string, state health.State, action health.Action, reason string) Problem {
 	p := Problem{
-		Node: string(cmp.Or(m["node"], m["instance"])), Instance: string(m["instance"]), UUID: string(m["uuid"]), Workloads: []gpu.Holder{},
+		Node: nodeOf(m), Instance: string(m["instance"]), UUID: string(m["uuid"]), Workloads: []gpu.Holder{},
 		Check: check, State: state, Action: action, Reason: reason,
 	}
 	if index, err := strconv.Atoi(string(m["gpu"])); err == nil {

@@ -70,6 +70,9 @@ func New(c Config) (*Client, error) {
 	return client, err
 }
 
+// String is the server's URL, with no password.
+func (c *Client) String() string { return c.name }
+
 type withHeader struct {
 	http.RoundTripper
 	header http.Header
@@ -112,7 +115,7 @@ func result[T model.Value](c *Client, value model.Value, warnings v1.Warnings, e
 	case errors.As(err, &refused) && (strings.HasSuffix(refused.Msg, " 401") || strings.HasSuffix(refused.Msg, " 403")):
 		err = fmt.Errorf("%s refuses (%s %.200s); give --bearer-token-file, --user or --tenant", c.name, refused.Msg, strings.TrimSpace(refused.Detail))
 	case errors.As(err, &refused) && (refused.Type == v1.ErrBadResponse || refused.Type == v1.ErrClient), err == nil && !ok:
-		err = fmt.Errorf("%s does not answer as Prometheus does (%w); Mimir's URL ends in /prometheus", c.name, cmp.Or(err, errors.New("wrong kind of result")))
+		err = fmt.Errorf("%s does not answer as Prometheus does (%w); leave out a page such as /graph, but Mimir's URL ends in /prometheus", c.name, cmp.Or(err, errors.New("wrong kind of result")))
 	case errors.As(err, &refused) && strings.HasSuffix(refused.Msg, " 503"):
 		err = fmt.Errorf("%s is not ready, or the query took it too long (%.200s); --match asks for less", c.name, strings.TrimSpace(refused.Detail))
 	case err != nil:

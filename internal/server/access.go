@@ -24,12 +24,14 @@ func (s *Server) admit(access Access, change answer) answer {
 		switch {
 		case access == Public:
 			return nil, refuse(http.StatusNotFound, "the metrics port changes nothing; use gputld's socket or API port")
-		case access == Socket:
+		case access == Socket, s.Token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get(api.TokenHeader)), []byte(s.Token)) == 1:
+			return change(r)
+		case s.TokenAdvice != "":
+			return nil, refuse(http.StatusUnauthorized, "%s", s.TokenAdvice)
 		case s.Token == "":
 			return nil, refuse(http.StatusUnauthorized, "gputld has no token, because it has no state folder that it can write; see --state.dir, or give it an --api.socket")
-		case subtle.ConstantTimeCompare([]byte(r.Header.Get(api.TokenHeader)), []byte(s.Token)) != 1:
+		default:
 			return nil, refuse(http.StatusUnauthorized, "this needs the token in gputld's state folder: run as gputld's user, or give --token-file (the %s header)", api.TokenHeader)
 		}
-		return change(r)
 	}
 }

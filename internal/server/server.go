@@ -42,6 +42,8 @@ type Server struct {
 	Log *slog.Logger
 	// Token admits changes on the API port. If it is empty, nothing does.
 	Token string
+	// TokenAdvice is for one who lacks it, where gputld's own advice does not hold.
+	TokenAdvice string
 	// Groups are the groups of package collector that are on.
 	Groups []string
 	// Collectors, which are all of this project, and Runtime, which may be nil, are exported beside the GPUs' own metrics.

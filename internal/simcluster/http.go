@@ -7,6 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gputl/gputl/internal/api"
 )
 
 const podsPath = "/kube-state-metrics"
@@ -19,9 +21,9 @@ func (c *Cluster) Handler() http.Handler {
 	mux.HandleFunc("/nodes/{name}/", func(w http.ResponseWriter, r *http.Request) {
 		switch n := c.Node(r.PathValue("name")); {
 		case n == nil:
-			http.Error(w, "no such simulated node", http.StatusNotFound)
+			refuse(w, http.StatusNotFound, "there is no such simulated node")
 		case n.down.Load():
-			http.Error(w, "this simulated node is down", http.StatusServiceUnavailable)
+			refuse(w, http.StatusServiceUnavailable, "this simulated node is down")
 		default:
 			n.handler.ServeHTTP(w, r)
 		}
@@ -32,6 +34,13 @@ func (c *Cluster) Handler() http.Handler {
 		mux.Handle("GET "+podsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	}
 	return mux
+}
+
+// refuse answers as a node's API does, so that gputl shows the message.
+func refuse(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(api.Error{Error: message}) // It fails only if the client has gone.
 }
 
 func (c *Cluster) discovery(w http.ResponseWriter, r *http.Request) {

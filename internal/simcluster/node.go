@@ -78,7 +78,8 @@ func (c *Cluster) newNode(name string, pool *topology.Pool) (*Node, error) {
 			s.Groups = append(s.Groups, g.Name)
 		}
 	}
-	if s.Token = c.Token; c.DCGM {
+	s.Token, s.TokenAdvice = c.Token, "a change needs the same --token-file for gpusim and for gputl"
+	if c.DCGM {
 		s.DCGM = dcgm.New(s.Sampler, dcgm.WithHostname(name), dcgm.WithWorkloads(s.Tracker.Workloads))
 	}
 	n.handler = http.StripPrefix(nodePath(name), s.Handler(server.Local))

@@ -51,7 +51,7 @@ func Nearest(word string, choices []string) (best string) {
 	return best
 }
 
-// IsSlip reports whether two words differ by two letters at most.
+// IsSlip reports whether two words differ by two letters at most, or by one if b is short.
 func IsSlip(a, b string) bool {
-	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= 2
+	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= min(2, len(b)/2)
 }

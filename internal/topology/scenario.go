@@ -3,6 +3,7 @@ package topology
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -22,17 +23,20 @@ type Scenario struct {
 	FaultsPerGPUDay float64 `yaml:"faultsPerGPUDay"`
 }
 
+// scenarioKeys are those of all its levels, from which a misspelt one gets a hint.
+var scenarioKeys = strings.Fields("workloads jobs faults faultsPerGPUDay busy idle pending kind length at for node gpu gpus name namespace user account utilization")
+
 // Workloads says which shares of the GPUs are held, and how many pods wait.
 type Workloads struct {
 	Busy, Idle float64
 	Pending    int
 	// Kind is pod or slurm. With neither, some nodes have each.
 	Kind   gpu.WorkloadKind
-	Length model.Duration
+	Length Duration
 }
 
 // A Span is a time from the start of the simulation. With no For, it lasts.
-type Span struct{ At, For model.Duration }
+type Span struct{ At, For Duration }
 
 // Holds reports whether a time is in the span.
 func (s Span) Holds(elapsed time.Duration) bool {
@@ -74,12 +78,36 @@ func ParseRange(text string) (Range, error) {
 }
 
 // UnmarshalYAML reads what ParseRange does.
-func (r *Range) UnmarshalYAML(unmarshal func(any) error) (err error) {
+func (r *Range) UnmarshalYAML(unmarshal func(any) error) error {
+	return readScalar(unmarshal, r, ParseRange)
+}
+
+// A Duration is written as for Prometheus.
+type Duration time.Duration
+
+// UnmarshalYAML reads such as "20s" or "1d".
+func (d *Duration) UnmarshalYAML(unmarshal func(any) error) error {
+	return readScalar(unmarshal, d, func(text string) (Duration, error) {
+		length, err := model.ParseDuration(text)
+		if err != nil {
+			return 0, fmt.Errorf("a time is such as 20s, 15m or 1h30m, not %.40q", text)
+		}
+		return Duration(length), nil
+	})
+}
+
+var lineOfError = regexp.MustCompile(`line \d+: `)
+
+func readScalar[T any](unmarshal func(any) error, into *T, parse func(string) (T, error)) (err error) {
 	var text string
-	if err = unmarshal(&text); err == nil {
-		*r, err = ParseRange(text)
+	if err = unmarshal(&text); err != nil {
+		return err
 	}
-	return err
+	if *into, err = parse(text); err != nil {
+		// The library tells the line only in an error of its own.
+		return fmt.Errorf("%s%w", lineOfError.FindString(fmt.Sprint(unmarshal(new([]string)))), err)
+	}
+	return nil
 }
 
 func (s *Scenario) validate() error {
@@ -90,7 +118,7 @@ func (s *Scenario) validate() error {
 	}
 	w := s.Workloads
 	if w.Length == 0 {
-		w.Length = model.Duration(2 * time.Hour)
+		w.Length = Duration(2 * time.Hour)
 	}
 	switch {
 	case !(w.Busy >= 0 && w.Idle >= 0 && w.Busy+w.Idle <= 1+1e-9):

@@ -49,12 +49,19 @@ func Read(path string) (*File, error) {
 	}
 	f, err := parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s", path, strings.Join(strings.Fields(goTypes.ReplaceAllString(err.Error(), "")), " "))
+		message := unknownField.ReplaceAllStringFunc(goTypes.ReplaceAllString(err.Error(), ""), func(found string) string {
+			key := unknownField.FindStringSubmatch(found)[1]
+			return "there is no key " + key + suggest.Hint(key, scenarioKeys)
+		})
+		return nil, fmt.Errorf("%s: %s", path, strings.Join(strings.Fields(message), " "))
 	}
 	return f, nil
 }
 
-var goTypes = regexp.MustCompile(`yaml: (unmarshal errors:)?| (in type|into) \S*topology\.\w+`)
+var (
+	goTypes      = regexp.MustCompile(`yaml: (unmarshal errors:)?| (in type|into) \S*topology\.\w+`)
+	unknownField = regexp.MustCompile(`field (\S+) not found`)
+)
 
 // others takes the keys that are fake-gpu-operator's own business.
 type others = map[string]any
@@ -98,7 +105,7 @@ func parse(text string) (*File, error) {
 	for _, name := range slices.Sorted(maps.Keys(file.Topology.NodePools)) {
 		entry := file.Topology.NodePools[name]
 		entry.Name, entry.Nodes = name, cmp.Or(entry.Nodes, new(1))
-		if err := cmp.Or(misspelt(entry.Others, "gpuCount", "gpuProduct", "gpuMemory", "nodes"), entry.fill(entry.Others["gpu"]), entry.validate()); err != nil {
+		if err := cmp.Or(misspelt(entry.Others, "gpuCount", "gpuProduct", "gpuMemory", "nodes", "mig"), entry.fill(entry.Others["gpu"]), entry.validate()); err != nil {
 			return nil, fmt.Errorf("%s.nodePools.%s: %w", key, name, err)
 		}
 		f.Pools = append(f.Pools, entry.Pool)

@@ -18,7 +18,7 @@ topology:
   nodePools:
     old: {gpuCount: 2, gpuProduct: Tesla-K80, gpuMemory: 11441, otherDevices: []}
     default: {gpuCount: 8, gpuProduct: NVIDIA-H100-80GB-HBM3, gpuMemory: 81920, nodes: 3}
-    profile: {gpu: {backend: fake, profile: a100}, numa: {zones: 2}}
+    profile: {gpu: {backend: fake, profile: a100}, numa: {zones: 2}, nic: 1}
     changed: {gpu: {profile: h100, overrides: {device_count: 4, device_defaults: {name: My H100, memory: {total_bytes: 2147483648}}}}}
     a100: {gpuCount: 1, gpuProduct: NVIDIA-A100-SXM4-80GB}
 `, "\n", "\r\n"))))
@@ -47,9 +47,10 @@ func TestErrors(t *testing.T) {
 		"topology: {nodePools: {a: {gpuCount: 1, gpuProduct: T4, mig: true}}}":       "has no MIG",
 		"cluster: {nodePools: {a: {gpu: {profile: h10}}}}":                           `cluster.nodePools.a: a pool needs gpuCount and gpuProduct if there is no built-in profile "h10"`,
 		"topology: {nodePools: {a: {gpu: 8}}}":                                       "gpu must look like",
-		pool + "simulation: {falts: []}":                                             "line 2: field falts not found",
-		pool + "simulation: {jobs: [{utilization: 30-10}]}":                          "such as 10-30",
-		pool + "simulation: {faults: [{at: 5}]}":                                     "duration",
+		pool + "simulation: {falts: []}":                                             "line 2: there is no key falts; did you mean faults?",
+		pool + "simulation: {jobs: [{utilization: 30-10}]}":                          "line 2: a utilisation is percentages such as 10-30",
+		pool + "simulation: {faults: [{at: 5}]}":                                     "line 2: a time is such as 20s",
+		"topology: {nodePools: {a: {migg: true}}}":                                   "did you mean mig?",
 		pool + "simulation: {workloads: {busy: 60}}":                                 "add up to 1",
 	} {
 		_, err := Read(WriteFile(t.TempDir(), "t.yaml", text))
