@@ -7,10 +7,11 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
+// spare keeps writers that a sync.Pool would drop between two scrapes. Each is most of a megabyte, so gpusim's nodes share them.
+var spare = make(chan *gzip.Writer, 2)
+
 // compressed stands in for promhttp's gzip, whose level would take a fifth of a scrape's time.
 func compressed(h http.Handler) http.Handler {
-	// One is kept, since it is most of a megabyte, which a sync.Pool would drop between two scrapes.
-	spare := make(chan *gzip.Writer, 1)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Add("Vary", "Accept-Encoding")
 		if !takesGzip(r.Header.Get("Accept-Encoding")) {
