@@ -93,11 +93,11 @@ func (k kube) await(want string, args ...string) {
 	})
 }
 
-// addNode takes labels and capacity as the inside of a YAML map.
+// addNode takes labels and capacity as the inside of a YAML map. The node has the beta label that a controller would add a moment later.
 func (k kube) addNode(name, labels, capacity string) {
 	k.Helper()
 	k.do("kubectl", fmt.Sprintf(`apiVersion: v1
 kind: Node
-metadata: {name: %s, labels: {kubernetes.io/os: linux, %s}}
+metadata: {name: %s, labels: {kubernetes.io/os: linux, beta.kubernetes.io/os: linux, %s}}
 status: {capacity: &c {cpu: "32", memory: 256Gi, pods: "110", %s}, allocatable: *c}`, name, labels, capacity), "create", "-f-")
 }
