@@ -93,11 +93,10 @@ func Get(ctx context.Context, c *promquery.Client) (*Report, error) {
 	}
 	slices.Sort(r.PausedNodes)
 	r.PausedNodes = slices.Compact(r.PausedNodes)
-	r.addFindings(findings, info, holders)
-	current := len(r.Problems)
-	r.addFindings(remembered, nil, nil)
-	for i := current; i < len(r.Problems); i++ {
-		r.Problems[i].LastKnown = true
+	r.Problems = append(r.Problems, problemsOf(findings, info, holders)...)
+	for _, p := range problemsOf(remembered, nil, nil) {
+		p.LastKnown = true
+		r.Problems = append(r.Problems, p)
 	}
 	for _, s := range down {
 		r.Problems = append(r.Problems, problemOf(s.Metric, CheckExporter, health.Unknown, health.None, "exporter_down"))
@@ -139,7 +138,7 @@ func problemOf(m model.Metric, check string, state health.State, action health.A
 	return p
 }
 
-func (r *Report) addFindings(findings, info, holders model.Vector) {
+func problemsOf(findings, info, holders model.Vector) (problems []Problem) {
 	type key [2]model.LabelValue
 	keyOf := func(m model.Metric) key { return key{m["instance"], m["uuid"]} }
 	about, held := map[key]model.Metric{}, map[key][]gpu.Holder{}
@@ -163,6 +162,7 @@ func (r *Report) addFindings(findings, info, holders model.Vector) {
 		}
 		p := problemOf(m, string(m["check"]), health.State(m["state"]), health.Action(m["action"]), string(m["reason"]))
 		p.Model, p.PCIBusID, p.Workloads = string(about[keyOf(m)]["model"]), string(about[keyOf(m)]["pci_bus_id"]), append(p.Workloads, held[keyOf(m)]...)
-		r.Problems = append(r.Problems, p)
+		problems = append(problems, p)
 	}
+	return problems
 }

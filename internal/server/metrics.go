@@ -34,7 +34,7 @@ func (s *Server) metrics() http.Handler {
 		}
 		for _, name := range wanted {
 			if !slices.Contains(on, name) {
-				writeError(w, refuse(http.StatusBadRequest, "collect[]: %.80q is unknown or off; these are on: %s", name, strings.Join(on, ", ")))
+				WriteError(w, http.StatusBadRequest, "collect[]: %.80q is unknown or off; these are on: %s", name, strings.Join(on, ", "))
 				return
 			}
 		}

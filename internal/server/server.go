@@ -137,11 +137,11 @@ func (s *Server) Handler(access Access) http.Handler {
 		allow := strings.Join(methods, ", ")
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Allow", allow)
-			writeError(w, refuse(http.StatusMethodNotAllowed, "this route takes %s, not %s", allow, r.Method))
+			WriteError(w, http.StatusMethodNotAllowed, "this route takes %s, not %s", allow, r.Method)
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		writeError(w, refuse(http.StatusNotFound, "no such route; try /metrics or /api/v1/gpus"))
+		WriteError(w, http.StatusNotFound, "no such route; try /metrics or /api/v1/gpus")
 	})
 	return mux
 }
@@ -167,14 +167,15 @@ type answer func(*http.Request) (any, *refusal)
 func (a answer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, refused := a(r)
 	if refused != nil {
-		writeError(w, refused)
+		WriteError(w, refused.status, "%s", refused.message)
 		return
 	}
 	writeJSON(w, http.StatusOK, body)
 }
 
-func writeError(w http.ResponseWriter, r *refusal) {
-	writeJSON(w, r.status, api.Error{Error: r.message})
+// WriteError answers with a message in the form that gputl shows.
+func WriteError(w http.ResponseWriter, status int, format string, args ...any) {
+	writeJSON(w, status, api.Error{Error: fmt.Sprintf(format, args...)})
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/server"
 )
 
 const podsPath = "/kube-state-metrics"
@@ -21,9 +21,9 @@ func (c *Cluster) Handler() http.Handler {
 	mux.HandleFunc("/nodes/{name}/", func(w http.ResponseWriter, r *http.Request) {
 		switch n := c.Node(r.PathValue("name")); {
 		case n == nil:
-			refuse(w, http.StatusNotFound, "there is no such simulated node")
+			server.WriteError(w, http.StatusNotFound, "there is no such simulated node")
 		case n.down.Load():
-			refuse(w, http.StatusServiceUnavailable, "this simulated node is down")
+			server.WriteError(w, http.StatusServiceUnavailable, "this simulated node is down")
 		default:
 			n.handler.ServeHTTP(w, r)
 		}
@@ -34,13 +34,6 @@ func (c *Cluster) Handler() http.Handler {
 		mux.Handle("GET "+podsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	}
 	return mux
-}
-
-// refuse answers as a node's API does, so that gputl shows the message.
-func refuse(w http.ResponseWriter, status int, message string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(api.Error{Error: message}) // It fails only if the client has gone.
 }
 
 func (c *Cluster) discovery(w http.ResponseWriter, r *http.Request) {
