@@ -14,7 +14,7 @@ endif
 GOTEST := $(GO) test -ldflags='$(filter -extldflags=%,$(LDFLAGS))'
 
 # Whatever the main module requires is forced on embedders, so these are modules of their own.
-MODULES := cmd/gpusim internal/dashboards internal/e2e
+MODULES := cmd/gpusim internal/dev/dashboards internal/dev/e2e
 
 .PHONY: build gpusim demo run run-daemon test e2e bench bench-fleet test-gpu lint docs dist install clean
 
@@ -43,21 +43,21 @@ test: ## Run all tests that need only Go and gcc
 	$(GOTEST) -race ./...
 	@# These run at full length only without the race detector.
 	$(GOTEST) -run=AtLength ./collector/nvidia ./collector/workload ./health
-	cd internal/dashboards && $(GOTEST) ./...
+	cd internal/dev/dashboards && $(GOTEST) ./...
 
 e2e: build gpusim test-gpu ## Run the tests against real servers; see docs/development.md
-	cd internal/e2e && $(GOTEST) -count=1 -timeout=15m ./...
+	cd internal/dev/e2e && $(GOTEST) -count=1 -timeout=15m ./...
 
 bench: build ## Measure gputld's cost. With PEER=/path/to/nvidia_gpu_exporter, and NVML=/path/to/a/library if not our fake, compare the two
 ifdef PEER
-	cd internal/e2e && PEER='$(abspath $(PEER))' NVML='$(abspath $(NVML))' $(GOTEST) -run='^$$' -bench=Peer -benchtime=1x .
+	cd internal/dev/e2e && PEER='$(abspath $(PEER))' NVML='$(abspath $(NVML))' $(GOTEST) -run='^$$' -bench=Peer -benchtime=1x .
 else
 	$(GOTEST) -run='^$$' -bench=. -benchmem -p=1 ./...
-	cd internal/e2e && $(GOTEST) -run='^$$' -bench=Scale -benchtime=1x .
+	cd internal/dev/e2e && $(GOTEST) -run='^$$' -bench=Scale -benchtime=1x .
 endif
 
 bench-fleet: build gpusim ## Have Prometheus scrape GPUS simulated GPUs, by default 4,096, and time rules and queries
-	cd internal/e2e && $(GOTEST) -run='^$$' -bench=Fleet -benchtime=1x -timeout=30m .
+	cd internal/dev/e2e && $(GOTEST) -run='^$$' -bench=Fleet -benchtime=1x -timeout=30m .
 
 test-gpu: ## Build bin/gputl-test-gpu, to be run on a machine with a GPU
 	$(GOTEST) -c -tags=gpu -o bin/gputl-test-gpu ./collector/nvidia
@@ -73,7 +73,7 @@ lint: ## Run go vet and golangci-lint
 
 docs: ## Write the generated reference pages, dashboards and golden files anew
 	UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
-	cd internal/dashboards && UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
+	cd internal/dev/dashboards && UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
 
 dist: ## Build archives for PLATFORMS, and deb and rpm packages, into DIST
 	deploy/packages/dist.sh '$(VERSION)' '$(DIST)' $(PLATFORMS)

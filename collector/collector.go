@@ -16,8 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/readings"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 // A Group is a set of metrics that is switched on and off as one.

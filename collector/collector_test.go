@@ -13,7 +13,7 @@ import (
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func simulated(t *testing.T) *gpu.Sampler {

@@ -2,7 +2,7 @@ package collector
 
 import (
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 type driver struct{ up, info, err, paused *series.Family }

@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/readings"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 // maxProcesses caps the series that a GPU's users can cause in one scrape. MPS has room for 60 clients.

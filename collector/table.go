@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/readings"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 // A table exports families of package readings, which is where a new reading gets its name.

@@ -4,8 +4,8 @@ import (
 	"strconv"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/readings"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 func newXids() part {

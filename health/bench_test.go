@@ -15,7 +15,7 @@ import (
 	"github.com/gputl/gputl/collector/kmsg"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // watched starts 8 simulated GPUs on the real clock, with a state file and a log file that is followed.

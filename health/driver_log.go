@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
 var (

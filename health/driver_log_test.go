@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/kernlog"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
 // eventState is the part of a finding that only those of events have.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/xids"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/xids"
 )
 
 // An Event is an Xid or an SXid, with what it means.

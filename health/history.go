@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/fairlog"
+	"github.com/gputl/gputl/internal/base/eventlog"
 )
 
 // A history holds the latest events.
 type history struct {
-	log    fairlog.Log[eventKind, Event]
+	log    eventlog.Log[eventKind, Event]
 	lastID uint64
 	// paired holds the IDs of the latest events that both sources have reported, each at its remainder.
 	paired [256]uint64
@@ -28,7 +28,7 @@ func kindOf(e Event) eventKind { return eventKind{cmp.Or(e.PCIBusID, e.UUID), e.
 func (h *history) load(events []Event, lastID uint64) {
 	h.lastID = lastID
 	for _, e := range events {
-		h.log.Add(kindOf(e), fairlog.TierOf(string(e.State)), e)
+		h.log.Add(kindOf(e), eventlog.TierOf(string(e.State)), e)
 	}
 }
 
@@ -61,7 +61,7 @@ func (h *history) add(e Event, repeat bool) {
 	if repeat {
 		h.paired[e.ID%uint64(len(h.paired))] = e.ID
 	}
-	h.log.Add(kindOf(e), fairlog.TierOf(string(e.State)), e)
+	h.log.Add(kindOf(e), eventlog.TierOf(string(e.State)), e)
 }
 
 // twinWindow is how far apart the driver's and the log's report of one fault can be.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/gputl/gputl/collector/gpu"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestUnlicensedVGPUInASavedReport(t *testing.T) {

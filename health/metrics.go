@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gputl/gputl/internal/series"
-	"github.com/gputl/gputl/internal/store"
+	"github.com/gputl/gputl/internal/base/series"
+	"github.com/gputl/gputl/internal/base/store"
 )
 
 type metrics struct {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/wait"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/wait"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
 // readLag is how much older than its snapshot a reading may be.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/gputl/gputl/health"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // failing returns rules with one check, which always fails.

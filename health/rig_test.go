@@ -15,8 +15,8 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/kernlog"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // A node is a scripted machine with a sampler and a monitor, on a fake clock.

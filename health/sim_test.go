@@ -11,7 +11,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
-	"github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // Each machine has four GPUs of one kind, and is judged every 10 s.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/store"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/store"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // slowToName is a node whose GPUs, all but the first, take a minute to say who they are.

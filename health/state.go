@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/store"
+	"github.com/gputl/gputl/internal/base/store"
 )
 
 // stateVersion is the version of the stored form of state.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/product"
-	"github.com/gputl/gputl/internal/suggest"
+	"github.com/gputl/gputl/internal/base/product"
+	"github.com/gputl/gputl/internal/base/suggest"
 )
 
 // arguments are those of one call of a built-in function.

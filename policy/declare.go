@@ -16,7 +16,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/suggest"
+	"github.com/gputl/gputl/internal/base/suggest"
 )
 
 const declarerKey = "declarer"

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/store"
-	"github.com/gputl/gputl/internal/wait"
+	"github.com/gputl/gputl/internal/base/store"
+	"github.com/gputl/gputl/internal/base/wait"
 )
 
 const (

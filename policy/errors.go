@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/gputl/gputl/internal/suggest"
+	"github.com/gputl/gputl/internal/base/suggest"
 )
 
 // maxMessage bounds, in characters, the text that a policy can put in a log or a verdict.

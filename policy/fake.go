@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
+	"github.com/gputl/gputl/internal/base/readings"
 )
 
 // A fakeGPU is what a test makes up.

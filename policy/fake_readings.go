@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/internal/suggest"
+	"github.com/gputl/gputl/internal/base/readings"
+	"github.com/gputl/gputl/internal/base/suggest"
 )
 
 // maxListed bounds the lists that a made-up count stands for.

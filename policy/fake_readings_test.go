@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/readings"
+	"github.com/gputl/gputl/internal/base/readings"
 )
 
 func TestEverySeriesCanBeMadeUp(t *testing.T) {

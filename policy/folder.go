@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputl/gputl/internal/textfile"
+	"github.com/gputl/gputl/internal/base/textfile"
 )
 
 // maxFileBytes is what a whole ConfigMap can hold.

@@ -9,7 +9,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // On a fake clock, a sleep stands for a built-in function that cannot be stopped.

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/gputl/gputl/internal/offline"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/cli/policycheck"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 	"github.com/gputl/gputl/policy"
 )
 
@@ -119,7 +119,7 @@ func TestPolicyTests(t *testing.T) {
 	for _, dir := range append(Must(filepath.Glob("testdata/*")), "../examples/policies") {
 		p := Must(policy.Load(dir))
 		Equal(t, dir+" has mistakes", errors.Join(p.Mistakes()...), nil)
-		results := p.Test(offline.Sound)
+		results := p.Test(policycheck.Sound)
 		Equal(t, dir+" has tests", len(results) > 0, true)
 		for _, r := range results {
 			Equal(t, r.Name, r.Error, "")
@@ -140,9 +140,9 @@ func TestFailingTests(t *testing.T) {
 		"judge(fake_gpu(temperature_celsius = None))": "2:8: rule a failed: a.gsky:1:55: NoneType < int not implemented",
 	} {
 		dir := folder(t, "a.gsky", "pool('a', admit = lambda gpu: gpu.temperature_celsius < 80)", "a_test.gsky", "def test_x():\n  "+body)
-		results := Must(policy.Load(dir)).Test(offline.Sound)
+		results := Must(policy.Load(dir)).Test(policycheck.Sound)
 		wantError(t, results[0].Error, dir, "a_test.gsky:"+want)
 	}
 	dir := folder(t, "a_test.gsky", "def tset_x(): pass")
-	wantError(t, Must(policy.Load(dir)).Test(offline.Sound)[0].Error, dir, "a_test.gsky: it has no function whose name starts with test_")
+	wantError(t, Must(policy.Load(dir)).Test(policycheck.Sound)[0].Error, dir, "a_test.gsky: it has no function whose name starts with test_")
 }

@@ -3,7 +3,7 @@ package policy
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 type metrics struct{ eligible, advice, errors, loaded, loadedAt *series.Family }

@@ -20,7 +20,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/hostname"
+	"github.com/gputl/gputl/internal/base/hostname"
 )
 
 // A Policy is a folder of rules, compiled. It is safe for concurrent use.

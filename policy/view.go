@@ -12,8 +12,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/internal/suggest"
+	"github.com/gputl/gputl/internal/base/readings"
+	"github.com/gputl/gputl/internal/base/suggest"
 )
 
 // A nodeView is the node that a policy sees. Views make each field when it is asked for, since few ever are.

@@ -3,8 +3,8 @@ package registry
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gputl/gputl/internal/series"
-	"github.com/gputl/gputl/internal/store"
+	"github.com/gputl/gputl/internal/base/series"
+	"github.com/gputl/gputl/internal/base/store"
 )
 
 type metrics struct{ info, tag, storeError *series.Family }

@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/store"
+	"github.com/gputl/gputl/internal/base/store"
 )
 
 // The errors of Register and Unregister. With each of them, nothing has changed.

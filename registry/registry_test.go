@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 	"github.com/gputl/gputl/registry"
 )
 

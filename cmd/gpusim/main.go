@@ -16,16 +16,18 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/cmd/gpusim/internal/kube"
-	"github.com/gputl/gputl/internal/buildinfo"
-	"github.com/gputl/gputl/internal/logging"
-	"github.com/gputl/gputl/internal/simcluster"
-	"github.com/gputl/gputl/internal/statedir"
-	"github.com/gputl/gputl/internal/topology"
+	"github.com/gputl/gputl/internal/base/buildinfo"
+	"github.com/gputl/gputl/internal/base/logging"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/daemon/simnode"
+	"github.com/gputl/gputl/internal/sim/simcluster"
+	"github.com/gputl/gputl/internal/sim/topology"
 	"github.com/gputl/gputl/policy"
 )
 
 type flags struct {
 	simcluster.Config
+	daemon                                   simnode.Options
 	topology, address, kubeconfig, tokenFile string
 }
 
@@ -40,8 +42,8 @@ func main() {
 	serve.Flag("topology", "File of node pools, such as examples/topology.yaml or fake-gpu-operator's values.").Required().PlaceHolder("FILE").StringVar(&f.topology)
 	serve.Flag("web.listen-address", "Address of /sd, for Prometheus's http_sd_configs, and of /nodes/NAME/.").Default("127.0.0.1:9836").StringVar(&f.address)
 	serve.Flag("seed", "Picks the UUIDs, the workloads and the faults.").Default("0").StringVar(&f.Seed)
-	serve.Flag("policy.dir", "Policy folder for every node.").PlaceHolder("DIR").StringVar(&f.PolicyDir)
-	serve.Flag("dcgm.enable", "Also export the metrics of dcgm-exporter.").BoolVar(&f.DCGM)
+	serve.Flag("policy.dir", "Policy folder for every node.").PlaceHolder("DIR").StringVar(&f.daemon.PolicyDir)
+	serve.Flag("dcgm.enable", "Also export the metrics of dcgm-exporter.").BoolVar(&f.daemon.ExportDCGM)
 	serve.Flag("token-file", "File with a token that admits changes, such as gputl sim fault.").PlaceHolder("FILE").StringVar(&f.tokenFile)
 	teardown := app.Command("teardown", "Take from a Kubernetes cluster's nodes all that gpusim gave them. Stop gpusim first.")
 	command, err := app.Parse(os.Args[1:])
@@ -74,15 +76,16 @@ func (f *flags) newCluster() (_ *simcluster.Cluster, err error) {
 		return nil, err
 	}
 	if f.tokenFile != "" {
-		if f.Token, err = statedir.ReadToken(f.tokenFile); err != nil {
+		if f.daemon.Token, err = statedir.ReadToken(f.tokenFile); err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
-	if f.PolicyDir != "" {
-		if _, err := policy.Load(f.PolicyDir); err != nil {
+	if f.daemon.PolicyDir != "" {
+		if _, err := policy.Load(f.daemon.PolicyDir); err != nil {
 			return nil, err
 		}
 	}
+	f.StartDaemon = f.daemon.Start
 	f.PodMetrics = f.kubeconfig == ""
 	return simcluster.New(f.Config), nil
 }

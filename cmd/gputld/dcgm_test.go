@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestDCGMNamesThroughNVML(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestDriverArrivesStepByStep(t *testing.T) {

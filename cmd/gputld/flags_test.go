@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestBadStarts(t *testing.T) {
@@ -62,7 +62,7 @@ func TestFlagsAsVariables(t *testing.T) {
 	}
 	app, f := newApp()
 	Must(app.Parse([]string{"--log.level=debug"}))
-	Equal(t, "flags", fmt.Sprint([]any{f.source, *f.groups["power"], f.apiAddress, f.log.Level}), "[sim false  debug]")
+	Equal(t, "flags", fmt.Sprint([]any{f.Source, *f.Groups["power"], f.APIAddress, f.log.Level}), "[sim false  debug]")
 }
 
 func TestTLSAndBasicAuthHoldOnBothPorts(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/fakenvml"
-	"github.com/gputl/gputl/internal/statedir"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func kernelXid(gpu, code int) string {

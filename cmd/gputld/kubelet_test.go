@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 type fakeKubelet struct {

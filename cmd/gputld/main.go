@@ -4,7 +4,8 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime"
+
+	"github.com/gputl/gputl/internal/daemon/service"
 )
 
 func main() {
@@ -17,12 +18,8 @@ func main() {
 		fmt.Fprintf(os.Stderr, "gputld: %v; %s\n", err, hint)
 		os.Exit(2)
 	}
-	// On a server with hundreds of cores, each would get its own caches and collector thread.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
-	}
 	logger := f.log.New()
-	if err := run(f, logger); err != nil {
+	if err := service.Run(&f.Flags, logger); err != nil {
 		logger.Error("cannot run", "err", err)
 		os.Exit(1)
 	}

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/gputl/gputl/internal/cli"
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 var nvml *fakenvml.Object

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gputl/gputl/internal/fakenvml"
-	"github.com/gputl/gputl/internal/statedir"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestRegistrationsAndSettingsOutlastAKill(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/workload"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/server"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/daemon/httpapi"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 	"github.com/gputl/gputl/policy"
 	"github.com/gputl/gputl/registry"
 )
@@ -76,7 +76,7 @@ func TestMetricsPage(t *testing.T) {
 	section("Registry", "Always on. See [Names, pools and tags](registry.md).", metricRows(registry.New(nil)))
 	section("Policy", "On with `--policy.dir`. See [Policy](policy.md).", metricRows(policy.NewEngine(t.TempDir())))
 	section("Workloads", "Always on. See [Who holds each GPU](workloads.md).", metricRows(workload.NewTracker(nil)))
-	section("Slurm", "There once a [hook](slurm.md) has run.", metricRows(server.NewSlurmMetrics()))
+	section("Slurm", "There once a [hook](slurm.md) has run.", metricRows(httpapi.NewSlurmMetrics()))
 	section("Kernel log", "On with `--kmsg.path`.", metricRows(kmsg.Follow("")))
 	Golden(t, "../../docs/metrics.md", page)
 }

@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/fakenvml"
-	"github.com/gputl/gputl/internal/statedir"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // A soak is all that can happen to a gputld, at once.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputl/gputl/internal/statedir"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/statedir"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // Each folder of testdata/state is as a release left it, and is never changed. A new format gets a new one, of the same story.

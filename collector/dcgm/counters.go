@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputl/gputl/internal/series"
-	"github.com/gputl/gputl/internal/suggest"
-	"github.com/gputl/gputl/internal/textfile"
+	"github.com/gputl/gputl/internal/base/series"
+	"github.com/gputl/gputl/internal/base/suggest"
+	"github.com/gputl/gputl/internal/base/textfile"
 )
 
 // Counters say which fields are exported, under which type and help.

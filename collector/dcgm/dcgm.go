@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/hostname"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/hostname"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 type collector struct {

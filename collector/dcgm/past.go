@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/xids"
+	"github.com/gputl/gputl/internal/base/xids"
 )
 
 // xidWindow is dcgm-exporter's default.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestPauseExpires(t *testing.T) {

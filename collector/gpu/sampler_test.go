@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestOverlappingCallersShareOneRead(t *testing.T) {

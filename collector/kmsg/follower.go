@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/series"
-	"github.com/gputl/gputl/internal/wait"
+	"github.com/gputl/gputl/internal/base/series"
+	"github.com/gputl/gputl/internal/base/wait"
 )
 
 // retryEvery is how often a log that cannot be read is tried again.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func xid(code int) string { return fmt.Sprintf("NVRM: Xid (PCI:0000:21:00): %d, text\n", code) }

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/wait"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/wait"
 )
 
 // pollEvery is how often a file is looked at. It keeps a verdict within 100 ms of its line.

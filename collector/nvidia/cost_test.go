@@ -13,8 +13,8 @@ import (
 
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // callsPerScrape counts the calls for each of 8 GPUs over an hour of scrapes,

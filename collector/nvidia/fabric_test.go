@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestFabric(t *testing.T) {

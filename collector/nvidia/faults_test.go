@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func wantOnlyGPU3Down(t *testing.T, s Scrape, reason string, full int) {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func runSMI(t *testing.T, args ...string) string {

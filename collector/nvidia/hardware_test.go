@@ -21,8 +21,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/smi"
-	"github.com/gputl/gputl/internal/readings"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/readings"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 var (

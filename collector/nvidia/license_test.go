@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestLicense(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputl/gputl/internal/fakenvml"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
 )
 
 func TestProcessListsAreMerged(t *testing.T) {

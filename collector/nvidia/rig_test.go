@@ -11,8 +11,8 @@ import (
 
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // These tests load the fake library into their own process, and so run one at a time.

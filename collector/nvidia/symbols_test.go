@@ -16,8 +16,8 @@ import (
 
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/fakenvml"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/dev/fakenvml"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // A call of a missing symbol ends the process, so each library here is read by a child.

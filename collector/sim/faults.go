@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
 var errNoDriver = &gpu.DriverError{Reason: gpu.ReasonDriverNotLoaded, Message: "the simulated kernel module is not loaded"}

@@ -12,8 +12,8 @@ import (
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
-	"github.com/gputl/gputl/internal/readings"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/readings"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 const everyKind = "H100,H200,B200,A100,L40S,T4,RTX5070Ti,H100+mig,H200+mig,B200+mig,A100+mig"

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputl/gputl/internal/product"
+	"github.com/gputl/gputl/internal/base/product"
 )
 
 // GPU describes one simulated GPU.

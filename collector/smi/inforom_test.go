@@ -3,7 +3,7 @@ package smi_test
 import (
 	"testing"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestInfoROM(t *testing.T) {

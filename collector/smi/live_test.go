@@ -11,7 +11,7 @@ import (
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/smi"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // command stands in for nvidia-smi with a script, which runs in dir and gets the id of -i as $4.

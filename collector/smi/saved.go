@@ -10,7 +10,7 @@ import (
 	"os"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 // ErrNotAReport is the error for text that holds no report, nor any part of one.

@@ -16,7 +16,7 @@ import (
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/smi"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // The fixtures are made up, in the layouts of the oldest and the newest driver.

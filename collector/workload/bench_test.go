@@ -15,7 +15,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/workload"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // BenchmarkSlices gathers and writes the metrics of 56 slices, with no tracker and with a pod at work on each.

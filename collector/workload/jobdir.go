@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/trusted"
+	"github.com/gputl/gputl/internal/base/safedir"
 )
 
 // DefaultJobDir is where dcgm-exporter's prologs usually write.
@@ -32,7 +32,7 @@ var jobFileName = regexp.MustCompile(`^(\d+(\.\d+)?|(?i:GPU|MIG)-[[:alnum:]-]+)$
 const maxJobID = 128
 
 func (d jobDir) Allocations(context.Context) (*Allocations, error) {
-	files, err := trusted.ReadDir(string(d), jobFileName.MatchString)
+	files, err := safedir.ReadDir(string(d), jobFileName.MatchString)
 	if err != nil {
 		return nil, err
 	}
@@ -50,9 +50,9 @@ func (d jobDir) Allocations(context.Context) (*Allocations, error) {
 }
 
 // jobsIn returns the jobs of a file that are within the limits, and an error if it left any out.
-func jobsIn(f trusted.File) (jobs []string, err error) {
+func jobsIn(f safedir.File) (jobs []string, err error) {
 	if f.TooLarge {
-		const maxKiB = trusted.MaxBytes >> 10
+		const maxKiB = safedir.MaxBytes >> 10
 		return nil, fmt.Errorf("the file is over %d KiB and is not read; have the epilog remove ended jobs", maxKiB)
 	}
 	for line := range strings.FieldsFuncSeq(f.Text, endsLine) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/workload"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestJobFileLineEnds(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/product"
+	"github.com/gputl/gputl/internal/base/product"
 )
 
 // maxWorkloads bounds the series that the users of one GPU or slice can cause.

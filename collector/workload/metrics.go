@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/series"
+	"github.com/gputl/gputl/internal/base/series"
 )
 
 type metrics struct {

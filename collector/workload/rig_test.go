@@ -12,7 +12,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/workload"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 const gib = 1 << 30

@@ -19,7 +19,7 @@ import (
 	"github.com/gputl/gputl/collector"
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/workload"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestCgroups(t *testing.T) {

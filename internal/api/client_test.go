@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -11,18 +12,21 @@ import (
 
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/server"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/daemon"
+	"github.com/gputl/gputl/internal/daemon/httpapi"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func newGputld(t *testing.T, token string) *httptest.Server {
-	daemon := Must(server.New(server.Config{Source: Must(sim.NewSource()), Log: slog.New(slog.DiscardHandler)}))
-	daemon.Token = token
-	s := httptest.NewServer(daemon.Handler(server.Local))
+	d := Must(daemon.Start(daemon.Config{
+		Source: Must(sim.NewSource()),
+		Log:    slog.New(slog.DiscardHandler),
+		HTTP:   httpapi.Options{Token: token},
+	}))
+	s := httptest.NewServer(d.Handler(httpapi.Local))
 	t.Cleanup(func() {
 		s.Close()
-		daemon.CloseStores()
-		Check(daemon.Sampler.Close())
+		Check(d.Close(context.Background()))
 	})
 	return s
 }

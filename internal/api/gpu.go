@@ -7,8 +7,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/readings"
-	"github.com/gputl/gputl/policy"
+	"github.com/gputl/gputl/internal/base/readings"
 )
 
 // GPUList is the answer to GET /api/v1/gpus.
@@ -95,7 +94,7 @@ type GPU struct {
 	NVLinkPeers  []string          `json:"nvlink_peers,omitempty"`
 	Registration *gpu.Registration `json:"registration"`
 	// Policy is nil if there is no policy folder.
-	Policy *policy.Outcome `json:"policy,omitempty"`
+	Policy *PolicyOutcome `json:"policy,omitempty"`
 }
 
 // MIGInstance is one slice of a GPU.

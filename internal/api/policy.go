@@ -2,22 +2,22 @@ package api
 
 import (
 	"slices"
+	"time"
 
-	"github.com/gputl/gputl/internal/optimize"
-	"github.com/gputl/gputl/policy"
+	"github.com/gputl/gputl/collector/gpu"
 )
 
 // Policy is the state of the policy.
 type Policy struct {
 	// Error, if set, says why the folder is not in force.
-	Error string        `json:"error,omitempty"`
-	Pools []policy.Pool `json:"pools"`
+	Error string `json:"error,omitempty"`
+	Pools []Pool `json:"pools"`
 	// Failures are of the rules that have failed since it was loaded.
-	Failures []policy.Failure `json:"failures,omitempty"`
+	Failures []RuleFailure `json:"failures,omitempty"`
 }
 
 // Pool returns the pool with a name, or nil. The Policy may be nil.
-func (p *Policy) Pool(name string) *policy.Pool {
+func (p *Policy) Pool(name string) *Pool {
 	if i := slices.Index(p.PoolNames(), name); i >= 0 {
 		return &p.Pools[i]
 	}
@@ -32,29 +32,42 @@ func (p *Policy) PoolNames() (names []string) {
 	return names
 }
 
-// AddDecision adds pools and advice to a list.
-func (l *GPUList) AddDecision(d *policy.Decision) {
-	l.Policy = &Policy{Pools: d.Pools}
-	for i := range l.GPUs {
-		if outcome, ok := d.GPUs[l.GPUs[i].UUID]; ok {
-			l.GPUs[i].Policy = &outcome
-		}
-	}
+// A Pool is a set of GPUs that are fit for one kind of work.
+type Pool struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	// Members are the UUIDs of the eligible GPUs, best first.
+	Members []string `json:"members"`
 }
 
-// OptimizeRequest is the body of POST /api/v1/optimize/apply and /revert.
-type OptimizeRequest struct {
-	// GPUID, if set, leaves the other GPUs alone.
-	GPUID ID `json:"gpu_id,omitempty"`
+// A RuleFailure counts the failures of one rule, and describes the latest.
+type RuleFailure struct {
+	Rule  string    `json:"rule"`
+	Count uint64    `json:"count"`
+	Error string    `json:"error"`
+	Time  time.Time `json:"time"`
 }
 
-// Optimization is the answer of the routes under /api/v1/optimize.
-type Optimization struct {
-	AllowApply bool `json:"allow_apply"`
-	// Steps are the plan, or what became of each step.
-	Steps    []optimize.Step `json:"steps"`
-	Standing []optimize.Step `json:"standing"`
-	History  []optimize.Step `json:"history"`
+// A PolicyOutcome is what the policy has decided about one GPU.
+type PolicyOutcome struct {
+	// Pools has an entry for each pool.
+	Pools  []Admission `json:"pools"`
+	Advice []Advice    `json:"advice"`
+}
+
+// An Admission says whether a GPU is eligible for a pool, and why.
+type Admission struct {
+	Pool     string `json:"pool"`
+	Eligible bool   `json:"eligible"`
+	// Reasons lists the conditions that the GPU fails. If it fails none, it lists those that it meets.
+	Reasons []string `json:"reasons"`
+}
+
+// Advice is what one rule recommends for one GPU.
+type Advice struct {
+	Rule     string       `json:"rule"`
+	Message  string       `json:"message"`
+	Settings gpu.Settings `json:"settings"`
 }
 
 // EligibleFor names the pools that the GPU is eligible for.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/alecthomas/units"
 
-	"github.com/gputl/gputl/internal/allocate"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/cli/allocate"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareAllocate(d declarer) {
@@ -75,12 +75,12 @@ func parseSize(text string) (float64, error) {
 func printPicked(p *printer, result allocate.Result) {
 	var rows [][]cell
 	for _, g := range result.GPUs {
-		rows = append(rows, cells(display.Name(g), display.OrDash(display.ShortModel(g.Model)), display.OrDash(display.Memory(g.Readings, "memory_")), display.OrDash(g.NUMANode.String())))
+		rows = append(rows, cells(text.Name(g), text.OrDash(text.ShortModel(g.Model)), text.OrDash(text.Memory(g.Readings, "memory_")), text.OrDash(g.NUMANode.String())))
 	}
 	p.table([]string{"GPU", "MODEL", "MEMORY", "NUMA"}, rows, 1)
 	p.blank()
 	share := map[string]string{"nvlink": "They share NVLink.", "numa_node": "They share a NUMA node."}[result.Share]
-	p.line(dim, "%s", display.Join(" ", share, "Nothing is reserved."))
+	p.line(dim, "%s", text.Join(" ", share, "Nothing is reserved."))
 }
 
 // printRefusals names together the GPUs that are refused for the same reason.
@@ -94,6 +94,6 @@ func printRefusals(p *printer, list api.GPUList, refused []allocate.Refusal) {
 		gpus[r.Reason] = append(gpus[r.Reason], r.UUID)
 	}
 	for _, reason := range reasons {
-		p.line(plain, "GPU %s: %s", display.Names(list, gpus[reason]...), reason)
+		p.line(plain, "GPU %s: %s", text.Names(list, gpus[reason]...), reason)
 	}
 }

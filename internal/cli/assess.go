@@ -8,9 +8,9 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/gputl/gputl/internal/assess"
-	"github.com/gputl/gputl/internal/display"
-	"github.com/gputl/gputl/internal/promquery"
+	"github.com/gputl/gputl/internal/fleet/assess"
+	"github.com/gputl/gputl/internal/fleet/promquery"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareAssess(d declarer) {
@@ -83,7 +83,7 @@ func parseEnd(text string) (time.Time, error) {
 
 func printAssessment(p *printer, r *assess.Report) {
 	t := &r.Total
-	p.line(bold, "%s GPU-hours on %d GPUs, from %s to %s", assess.Number(t.Owned), t.GPUs, display.When(r.Start), display.When(r.End))
+	p.line(bold, "%s GPU-hours on %d GPUs, from %s to %s", assess.Number(t.Owned), t.GPUs, text.When(r.Start), text.When(r.End))
 	var shares []string
 	for i, hours := range t.Parts() {
 		shares = append(shares, fmt.Sprintf("%.1f%% %s", 100*hours/max(t.Owned, 1e-9), assess.PartNames[i]))
@@ -95,7 +95,7 @@ func printAssessment(p *printer, r *assess.Report) {
 
 	var models, owners [][]cell
 	for _, m := range append(r.Models[:len(r.Models):len(r.Models)], t) {
-		row := cells(display.ShortModel(m.Name), assess.Number(m.Owned))
+		row := cells(text.ShortModel(m.Name), assess.Number(m.Owned))
 		for _, hours := range m.Parts() {
 			row = append(row, cell{text: assess.Number(hours)})
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/buildinfo"
+	"github.com/gputl/gputl/internal/base/buildinfo"
 )
 
 // An env is what every command runs with.

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -21,10 +22,11 @@ import (
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/collector/smi"
 	"github.com/gputl/gputl/collector/workload"
+	"github.com/gputl/gputl/internal/base/statedir"
 	"github.com/gputl/gputl/internal/cli"
-	"github.com/gputl/gputl/internal/server"
-	"github.com/gputl/gputl/internal/statedir"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/daemon"
+	"github.com/gputl/gputl/internal/daemon/httpapi"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -58,21 +60,19 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	handler := http.NotFoundHandler()
 	if source := sourceOf(ts, args); source != nil {
 		work := ts.Getenv("WORK")
-		config := server.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1", Workload: []workload.Option{workload.WithProcfs(work)}}
+		config := daemon.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1", WorkloadOptions: []workload.Option{workload.WithProcfs(work)}}
 		if ts.Getenv("STATE") != "" {
 			config.Files = statedir.Dir(work).Files("test")
 		}
 		config.PolicyDir = ts.Getenv("POLICY")
 		(*ts.Value(stopKey).(*func()))()
-		daemon := Must(server.New(config))
-		daemon.Token, daemon.AllowApply = Must(statedir.Dir(work).EnsureToken()), ts.Getenv("ALLOW_APPLY") != ""
-		stop := sync.OnceFunc(func() {
-			daemon.CloseStores()
-			Check(daemon.Sampler.Close())
-		})
+		config.HTTP.Token = Must(statedir.Dir(work).EnsureToken())
+		config.HTTP.AllowApply = ts.Getenv("ALLOW_APPLY") != ""
+		d := Must(daemon.Start(config))
+		stop := sync.OnceFunc(func() { Check(d.Close(context.Background())) })
 		*ts.Value(stopKey).(*func()) = stop
 		ts.Defer(stop)
-		handler = daemon.Handler(server.Local)
+		handler = d.Handler(httpapi.Local)
 	}
 	s := httptest.NewServer(handler)
 	ts.Defer(s.Close)

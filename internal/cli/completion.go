@@ -9,7 +9,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 // All three ask gputl itself, and fall back on the names of files. None lets the shell expand what it answers.
@@ -64,7 +64,7 @@ func (d declarer) gpuArg(cmd *kingpin.CmdClause, help string) *kingpin.ArgClause
 	}
 	return cmd.Arg("id", help).Action(refuseEmpty).HintAction(d.hints(func(list api.GPUList) (ids []string) {
 		for i := range list.GPUs {
-			ids = append(ids, display.Name(&list.GPUs[i]))
+			ids = append(ids, text.Name(&list.GPUs[i]))
 		}
 		return ids
 	}))

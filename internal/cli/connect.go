@@ -13,8 +13,8 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/statedir"
-	"github.com/gputl/gputl/internal/textfile"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/base/textfile"
 )
 
 // A connection is the flags that say how to reach gputld.

@@ -9,7 +9,7 @@ import (
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/diagnose"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 // printNodes prints a table of the nodes, and then all about each that is not healthy.
@@ -44,11 +44,11 @@ func printNodeTable(p *printer, r *diagnose.Result) {
 			continue
 		}
 		findings := slices.Clone(node.Node.Findings)
-		for _, g := range display.WorstFirst(node.GPUList) {
+		for _, g := range text.WorstFirst(node.GPUList) {
 			findings = append(findings, g.Health.Findings...)
 		}
 		findings = slices.CompactFunc(findings, func(a, b health.Finding) bool { return a.Reason == b.Reason })
-		row := cells(node.Hostname, strconv.Itoa(len(node.GPUs)), "", string(node.Node.Action), display.OrDash(reasons(findings)))
+		row := cells(node.Hostname, strconv.Itoa(len(node.GPUs)), "", string(node.Node.Action), text.OrDash(reasons(findings)))
 		row[2] = stateCell(node.Node.State)
 		rows = append(rows, row)
 	}
@@ -56,7 +56,7 @@ func printNodeTable(p *printer, r *diagnose.Result) {
 	if slices.ContainsFunc(r.Nodes, func(node *diagnose.Result) bool { return strings.ContainsAny(node.Hostname, "[,") }) {
 		what = "Nodes and groups of nodes"
 	}
-	p.line(stateStyles[r.Node.State], "%s: %s", what, display.Counts(counts))
+	p.line(stateStyles[r.Node.State], "%s: %s", what, text.Counts(counts))
 	p.section([]string{"NODE", "GPUS", "STATE", "ACTION", "REASON"}, rows, 4)
 	if more := len(r.Nodes) - len(rows); more > 0 {
 		p.line(dim, "Healthy nodes that are not shown: %d. -o json has them all.", more)

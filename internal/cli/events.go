@@ -8,7 +8,7 @@ import (
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareEvents(d declarer) {
@@ -45,12 +45,12 @@ func printEvents(p *printer, events []health.Event, list api.GPUList) {
 	}
 	var rows [][]cell
 	var meanings []string
-	for _, e := range display.Runs(events) {
+	for _, e := range text.Runs(events) {
 		at := ""
 		if !e.Time.IsZero() {
-			at = display.When(e.Time)
+			at = text.When(e.Time)
 		}
-		row := cells(display.OrDash(at), display.DeviceOf(e.Event, list), fmt.Sprint(e.Kind, " ", e.Code), strconv.Itoa(e.Count), string(e.Action), display.OrDash(e.Hit()))
+		row := cells(text.OrDash(at), text.DeviceOf(e.Event, list), fmt.Sprint(e.Kind, " ", e.Code), strconv.Itoa(e.Count), string(e.Action), text.OrDash(e.Hit()))
 		if e.State != health.Healthy {
 			row[2].style = stateStyles[e.State]
 		}

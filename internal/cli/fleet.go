@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/display"
 	"github.com/gputl/gputl/internal/fleet"
-	"github.com/gputl/gputl/internal/promquery"
+	"github.com/gputl/gputl/internal/fleet/promquery"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareFleet(d declarer) {
@@ -29,8 +29,8 @@ func printFleet(p *printer, r *fleet.Report, limit int) {
 	if r.SimulatedNodes > 0 {
 		p.line(yellow, "Simulated nodes: %d.", r.SimulatedNodes)
 	}
-	p.line(plain, "Nodes: %s", display.Counts(r.Nodes))
-	p.line(plain, "GPUs: %s", cmp.Or(display.Counts(r.GPUs), "none can be seen"))
+	p.line(plain, "Nodes: %s", text.Counts(r.Nodes))
+	p.line(plain, "GPUs: %s", cmp.Or(text.Counts(r.GPUs), "none can be seen"))
 	if len(r.PausedNodes) > 0 {
 		p.wrap("", cell{"Paused, and counted as they last were: " + someOf(r.PausedNodes), yellow})
 	}
@@ -50,9 +50,9 @@ func printFleet(p *printer, r *fleet.Report, limit int) {
 		}
 		var holders []string
 		for _, h := range problem.Workloads {
-			holders = append(holders, display.Holder(h))
+			holders = append(holders, text.Holder(h))
 		}
-		row := cells(problem.Node, cmp.Or(problem.Index.String(), problem.PCIBusID, "-"), "", problem.Reason, string(problem.Action), display.OrDash(strings.Join(holders, ", ")))
+		row := cells(problem.Node, cmp.Or(problem.Index.String(), problem.PCIBusID, "-"), "", problem.Reason, string(problem.Action), text.OrDash(strings.Join(holders, ", ")))
 		row[2] = stateCell(problem.State)
 		if rows = append(rows, row); !slices.Contains(steps, stepFor(problem)) {
 			steps = append(steps, stepFor(problem))
@@ -90,7 +90,7 @@ func stepFor(p fleet.Problem) [2]string {
 		return [2]string{p.Reason, "Jobs still start there. Drain the node by hand, or find what has made so many unhealthy."}
 	}
 	finding := health.Finding{Check: p.Check, Reason: p.Reason}
-	step, _ := display.NextStep(health.Verdict{Action: p.Action, Findings: []health.Finding{finding}}, nil, nil)
+	step, _ := text.NextStep(health.Verdict{Action: p.Action, Findings: []health.Finding{finding}}, nil, nil)
 	if p.Action == health.None || p.Action == health.InspectHardware || p.Check == "fabric" || p.Check == "license" {
 		return [2]string{p.Reason, strings.Replace(step, "See to what is named above.", "The node's own message says what to do.", 1)}
 	}

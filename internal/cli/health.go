@@ -9,7 +9,7 @@ import (
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareHealth(d declarer) {
@@ -28,10 +28,10 @@ func declareHealth(d declarer) {
 }
 
 func printVerdicts(p *printer, list api.GPUList) {
-	p.line(stateStyles[list.Node.State], "%s", display.Summary(list))
+	p.line(stateStyles[list.Node.State], "%s", text.Summary(list))
 	var rows [][]cell
-	for _, g := range display.WorstFirst(list) {
-		row := cells(display.Name(g), display.OrDash(display.ShortModel(g.Model)), "", string(g.Health.Action), display.OrDash(reasons(g.Health.Findings)))
+	for _, g := range text.WorstFirst(list) {
+		row := cells(text.Name(g), text.OrDash(text.ShortModel(g.Model)), "", string(g.Health.Action), text.OrDash(reasons(g.Health.Findings)))
 		row[2] = stateCell(g.Health.State)
 		rows = append(rows, row)
 	}
@@ -73,9 +73,9 @@ func oneLine(list api.GPUList) string {
 			parts = append(parts, of+" "+reasons(findings)+" ("+string(findings[0].Action)+")")
 		}
 	}
-	for _, g := range display.WorstFirst(list) {
+	for _, g := range text.WorstFirst(list) {
 		if list.Driver.Error == nil || g.Health.State != health.Unknown {
-			add("GPU "+display.Name(g), g.Health.Findings)
+			add("GPU "+text.Name(g), g.Health.Findings)
 		}
 	}
 	add("node", list.Node.Findings)
@@ -88,7 +88,7 @@ func oneLine(list api.GPUList) string {
 	if list.Driver.Source == "sim" {
 		parts = append(parts, "simulated")
 	}
-	return display.Join(": ", string(list.Node.State), strings.Join(parts, "; "))
+	return text.Join(": ", string(list.Node.State), strings.Join(parts, "; "))
 }
 
 func declareChecks(d declarer) {

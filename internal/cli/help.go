@@ -9,7 +9,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/gputl/gputl/internal/suggest"
+	"github.com/gputl/gputl/internal/base/suggest"
 )
 
 // A group is a heading in the list of commands.

@@ -7,8 +7,7 @@ import (
 	"slices"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
-	"github.com/gputl/gputl/internal/optimize"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareOptimize(d declarer) {
@@ -45,14 +44,14 @@ func declareOptimize(d declarer) {
 				printPlan(p, list, o, *revert)
 			}
 		})
-		if n := count(o.Steps, optimize.Failed, optimize.Unconfirmed); n > 0 {
-			return fmt.Errorf("%d of %d changes did not succeed", n, len(o.Steps)-count(o.Steps, optimize.Skipped, optimize.Unchanged))
+		if n := count(o.Steps, api.StepFailed, api.StepUnconfirmed); n > 0 {
+			return fmt.Errorf("%d of %d changes did not succeed", n, len(o.Steps)-count(o.Steps, api.StepSkipped, api.StepUnchanged))
 		}
 		return err
 	})
 }
 
-func count(steps []optimize.Step, statuses ...optimize.Status) (n int) {
+func count(steps []api.Step, statuses ...api.StepStatus) (n int) {
 	for _, s := range steps {
 		if slices.Contains(statuses, s.Status) {
 			n++
@@ -61,10 +60,10 @@ func count(steps []optimize.Step, statuses ...optimize.Status) (n int) {
 	return n
 }
 
-var statusStyles = map[optimize.Status]style{optimize.Applied: green, optimize.Reverted: green, optimize.Failed: red, optimize.Unconfirmed: red}
+var statusStyles = map[api.StepStatus]style{api.StepApplied: green, api.StepReverted: green, api.StepFailed: red, api.StepUnconfirmed: red}
 
-func stepRow(list api.GPUList, s optimize.Step) []cell {
-	row := cells(display.Names(list, s.UUID), display.OrDash(s.Setting), display.OrDash(optimize.Describe(s.From)), display.OrDash(optimize.Describe(s.To)))
+func stepRow(list api.GPUList, s api.Step) []cell {
+	row := cells(text.Names(list, s.UUID), text.OrDash(s.Setting), text.OrDash(text.Setting(s.From)), text.OrDash(text.Setting(s.To)))
 	return append(row, cell{string(s.Status), statusStyles[s.Status]})
 }
 
@@ -82,7 +81,7 @@ func printPlan(p *printer, list api.GPUList, o api.Optimization, reverting bool)
 			note(s.Rule + ": " + s.Message)
 		}
 		if s.Note != "" {
-			note(fmt.Sprintf("GPU %s, %s: %s.", display.Names(list, s.UUID), s.Rule, s.Note))
+			note(fmt.Sprintf("GPU %s, %s: %s.", text.Names(list, s.UUID), s.Rule, s.Note))
 		}
 	}
 	switch {
@@ -98,7 +97,7 @@ func printPlan(p *printer, list api.GPUList, o api.Optimization, reverting bool)
 		note("The policy has no advice.")
 	}
 	switch {
-	case count(o.Steps, optimize.Planned) == 0:
+	case count(o.Steps, api.StepPlanned) == 0:
 	case o.AllowApply:
 		note("Nothing was changed. gputl optimize --apply does that.")
 	default:
@@ -115,11 +114,11 @@ func printPlan(p *printer, list api.GPUList, o api.Optimization, reverting bool)
 	}
 }
 
-func printHistory(p *printer, list api.GPUList, history []optimize.Step, only *api.GPU) {
+func printHistory(p *printer, list api.GPUList, history []api.Step, only *api.GPU) {
 	var rows [][]cell
 	for _, s := range slices.Backward(history) {
 		if only == nil || only.UUID == s.UUID {
-			rows = append(rows, append(cells(display.When(s.Time)), stepRow(list, s)...))
+			rows = append(rows, append(cells(text.When(s.Time)), stepRow(list, s)...))
 		}
 	}
 	if len(rows) == 0 {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declarePause(d declarer) {
@@ -36,7 +36,7 @@ func declarePause(d declarer) {
 		if err := pause(); err != nil {
 			return err
 		}
-		return e.report(state, func(p *printer) { p.line(plain, "Paused until %s, or until gputl resume.", display.When(state.Until)) })
+		return e.report(state, func(p *printer) { p.line(plain, "Paused until %s, or until gputl resume.", text.When(state.Until)) })
 	})
 
 	d.asks(d.command(mend, "resume", "End a pause.",

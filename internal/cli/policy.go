@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
-	"github.com/gputl/gputl/internal/offline"
+	"github.com/gputl/gputl/internal/cli/policycheck"
+	"github.com/gputl/gputl/internal/render/text"
 	"github.com/gputl/gputl/policy"
 )
 
@@ -53,7 +53,7 @@ func declarePolicy(d declarer) {
 }
 
 func checkPolicy(e *env, dir string, strict bool) error {
-	result := offline.Check(dir)
+	result := policycheck.Check(dir)
 	err := e.report(result, func(p *printer) {
 		for _, warning := range result.Warnings {
 			warn(warning)
@@ -68,7 +68,7 @@ func checkPolicy(e *env, dir string, strict bool) error {
 				label string
 				names []string
 			}{{"Files", c.Files}, {"Pools", c.Pools}, {"Checks", c.Checks}, {"Advice", c.Advice}} {
-				p.wrap(fmt.Sprintf("  %-8s", part.label), cell{text: display.OrDash(strings.Join(part.names, ", "))})
+				p.wrap(fmt.Sprintf("  %-8s", part.label), cell{text: text.OrDash(strings.Join(part.names, ", "))})
 			}
 		}
 	})
@@ -86,7 +86,7 @@ func testPolicy(e *env, dir string) error {
 	if err != nil {
 		return err
 	}
-	results, failed := loaded.Test(offline.Sound), 0
+	results, failed := loaded.Test(policycheck.Sound), 0
 	if len(results) == 0 {
 		return fmt.Errorf("%s has no *_test.gsky file", dir)
 	}
@@ -98,7 +98,7 @@ func testPolicy(e *env, dir string) error {
 	err = e.report(map[string]any{"tests": results, "passed": len(results) - failed, "failed": failed}, func(p *printer) {
 		for _, r := range results {
 			if r.Error != "" {
-				p.line(red, "FAIL %s", display.Join(" in ", r.Name, r.File))
+				p.line(red, "FAIL %s", text.Join(" in ", r.Name, r.File))
 				p.write("  " + safe(r.Error) + "\n") // On one line, for editors.
 			}
 			for _, text := range r.Printed {
@@ -123,7 +123,7 @@ func printPools(p *printer, list api.GPUList) {
 	printWarnings(p, list)
 	var rows [][]cell
 	for _, pool := range list.Policy.Pools {
-		rows = append(rows, cells(pool.Name, fmt.Sprintf("%d/%d", len(pool.Members), len(list.GPUs)), display.OrDash(display.Names(list, pool.Members...))))
+		rows = append(rows, cells(pool.Name, fmt.Sprintf("%d/%d", len(pool.Members), len(list.GPUs)), text.OrDash(text.Names(list, pool.Members...))))
 	}
 	if len(rows) == 0 {
 		p.line(plain, "The policy defines no pool.")
@@ -138,13 +138,13 @@ func printPools(p *printer, list api.GPUList) {
 	}
 	if left != nil {
 		p.blank()
-		p.line(yellow, "In no pool: %s. gputl policy explain ID says why.", display.Names(list, left...))
+		p.line(yellow, "In no pool: %s. gputl policy explain ID says why.", text.Names(list, left...))
 	}
 }
 
 func printExplanation(p *printer, list api.GPUList, g *api.GPU) {
 	printWarnings(p, list)
-	p.line(stateStyles[g.Health.State], "%s: %s", display.Join(", ", "GPU "+display.Name(g), g.Model), g.Health.State)
+	p.line(stateStyles[g.Health.State], "%s: %s", text.Join(", ", "GPU "+text.Name(g), g.Model), g.Health.State)
 	for _, f := range g.Health.Findings {
 		p.wrap("  - ", cell{text: fmt.Sprintf("%s (%s/%s)", f.Message, f.Check, f.Reason)})
 	}

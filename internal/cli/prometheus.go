@@ -12,8 +12,8 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/gputl/gputl/internal/promquery"
-	"github.com/gputl/gputl/internal/textfile"
+	"github.com/gputl/gputl/internal/base/textfile"
+	"github.com/gputl/gputl/internal/fleet/promquery"
 )
 
 // queries adds the flags that say how to reach Prometheus, and sets the action of a command that asks it.

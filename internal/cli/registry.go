@@ -9,7 +9,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareRegistry(d declarer) {
@@ -45,7 +45,7 @@ func (e *env) reportRegistered(answer api.Registered, done string) error {
 		warn(warning)
 	}
 	return e.report(answer, func(p *printer) {
-		p.line(plain, "%s GPU %s.", done, display.Join(", ", display.Name(&answer.GPU), display.ShortModel(answer.Model)))
+		p.line(plain, "%s GPU %s.", done, text.Join(", ", text.Name(&answer.GPU), text.ShortModel(answer.Model)))
 		printRegistration(p, answer.Registration)
 		if r := answer.Registration; r != nil && answer.Policy != nil {
 			for _, a := range answer.Policy.Pools {

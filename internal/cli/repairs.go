@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareRepairs(d declarer) {
@@ -22,7 +22,7 @@ func declareRepairs(d declarer) {
 		if err := c.Post(e.ctx, "forget/"+api.Segment(*forgotten), nil, &list); err != nil {
 			return err
 		}
-		return e.report(list, func(p *printer) { p.line(plain, "Forgotten. %s", display.Summary(list)) })
+		return e.report(list, func(p *printer) { p.line(plain, "Forgotten. %s", text.Summary(list)) })
 	})
 }
 
@@ -44,7 +44,7 @@ func (e *env) change(c *api.Client, route, id string, body any, withNone, withSo
 		if count == 0 {
 			p.line(plain, "%s", withNone)
 			if list.Node.State != health.Healthy {
-				p.line(plain, "%s", display.Summary(list))
+				p.line(plain, "%s", text.Summary(list))
 			}
 			return
 		}

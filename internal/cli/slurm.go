@@ -14,11 +14,10 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
-	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/render/text"
 	"github.com/gputl/gputl/internal/slurm"
-	"github.com/gputl/gputl/internal/statedir"
-	"github.com/gputl/gputl/internal/usage"
 )
 
 func declareSlurm(d declarer) {
@@ -131,7 +130,7 @@ func (e *env) reportOutcome(o slurm.Outcome) error {
 	})
 }
 
-func printUsage(p *printer, job *usage.Job) {
+func printUsage(p *printer, job *api.Job) {
 	if len(job.GPUs) == 0 {
 		p.line(plain, "gputld has not seen job %s on any GPU.", job.ID)
 		return
@@ -146,8 +145,8 @@ func printUsage(p *printer, job *usage.Job) {
 		for _, code := range slices.Sorted(maps.Keys(g.SXids)) {
 			xids = append(xids, fmt.Sprintf("%d of SXid %d", g.SXids[code], code))
 		}
-		rows = append(rows, cells(display.Join(".", cmp.Or(g.Index.String(), g.UUID), g.GPUInstance.String()), display.OrDash(display.Percent(g.UtilizationRatio)),
-			display.OrDash(display.MiB(g.PeakMemoryBytes)), display.OrDash(display.Show("%.2f Wh", 1.0/3600, g.EnergyJoules)), cmp.Or(strings.Join(xids, ", "), "none")))
+		rows = append(rows, cells(text.Join(".", cmp.Or(g.Index.String(), g.UUID), g.GPUInstance.String()), text.OrDash(text.Percent(g.UtilizationRatio)),
+			text.OrDash(text.MiB(g.PeakMemoryBytes)), text.OrDash(text.Show("%.2f Wh", 1.0/3600, g.EnergyJoules)), cmp.Or(strings.Join(xids, ", "), "none")))
 	}
 	p.table([]string{"GPU", "MEAN USE", "PEAK MEMORY", "ENERGY", "XIDS"}, rows, 4)
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func declareStatus(d declarer) {
@@ -46,22 +46,22 @@ func showStatus(e *env, c *api.Client, id string) error {
 }
 
 func printWarnings(p *printer, list api.GPUList) {
-	for _, warning := range display.Warnings(list) {
+	for _, warning := range text.Warnings(list) {
 		p.line(yellow, "%s", warning)
 	}
 }
 
 func printOverview(p *printer, list api.GPUList) {
 	printWarnings(p, list)
-	p.line(stateStyles[list.Node.State], "%s", display.Summary(list))
-	if versions := display.Join(", ", display.Labelled("Driver", list.Driver.Version), display.Labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
+	p.line(stateStyles[list.Node.State], "%s", text.Summary(list))
+	if versions := text.Join(", ", text.Labelled("Driver", list.Driver.Version), text.Labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
 		p.line(plain, "%s", versions)
 	}
 	var rows [][]cell
-	for _, g := range display.WorstFirst(list) {
+	for _, g := range text.WorstFirst(list) {
 		r := g.Readings
-		row := cells(display.Name(g), display.OrDash(display.ShortModel(g.Model)), "", display.OrDash(display.Use(r)), display.OrDash(display.Memory(r, "memory_")),
-			display.OrDash(display.Show("%.0f°C", 1, r.Get("temperature_celsius"))), display.OrDash(display.Power(r)), display.OrDash(display.Show("%.0f", 1, r.Get("processes"))))
+		row := cells(text.Name(g), text.OrDash(text.ShortModel(g.Model)), "", text.OrDash(text.Use(r)), text.OrDash(text.Memory(r, "memory_")),
+			text.OrDash(text.Show("%.0f°C", 1, r.Get("temperature_celsius"))), text.OrDash(text.Power(r)), text.OrDash(text.Show("%.0f", 1, r.Get("processes"))))
 		row[2] = stateCell(g.Health.State)
 		rows = append(rows, row)
 	}
@@ -75,7 +75,7 @@ func printRegistrations(p *printer, list api.GPUList) {
 	var rows [][]cell
 	for i := range list.GPUs {
 		if r := list.GPUs[i].Registration; r != nil {
-			rows = append(rows, cells(display.Name(&list.GPUs[i]), display.OrDash(r.Name), display.OrDash(r.Pool), display.OrDash(strings.Join(r.Tags, ","))))
+			rows = append(rows, cells(text.Name(&list.GPUs[i]), text.OrDash(r.Name), text.OrDash(r.Pool), text.OrDash(strings.Join(r.Tags, ","))))
 		}
 	}
 	p.section([]string{"GPU", "NAME", "POOL", "TAGS"}, rows, 3, 2, 1, 0)
@@ -85,7 +85,7 @@ func printWorkloads(p *printer, gpus ...api.GPU) {
 	var rows [][]cell
 	for i := range gpus {
 		for _, w := range gpus[i].Workloads {
-			rows = append(rows, cells(display.Place(&gpus[i], w), display.OrDash(display.Share(w)), display.OrDash(display.MiB(w.MemoryBytes)), display.Holder(w.Holder)))
+			rows = append(rows, cells(text.Place(&gpus[i], w), text.OrDash(text.Share(w)), text.OrDash(text.MiB(w.MemoryBytes)), text.Holder(w.Holder)))
 		}
 	}
 	p.section([]string{"GPU", "USE", "MEMORY", "HELD BY"}, rows, 3)

@@ -7,7 +7,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/offline"
+	"github.com/gputl/gputl/internal/cli/policycheck"
 )
 
 // A subject is the policy and the GPUs that a command is about: gputld's, or those that its arguments name.
@@ -29,9 +29,9 @@ func (s subject) list(e *env) (list api.GPUList, err error) {
 	case dir == "" || (*s.report == "") == (*s.simulated == ""):
 		return list, exit{2, errors.New("give a policy folder and either --smi.report FILE or --sim.gpus H100:8, or none of them to ask gputld")}
 	case *s.report != "":
-		return offline.OnReport(dir, *s.report)
+		return policycheck.OnReport(dir, *s.report)
 	default:
-		return offline.OnSimulated(dir, *s.simulated)
+		return policycheck.OnSimulated(dir, *s.simulated)
 	}
 	c, err := e.client()
 	if err != nil {

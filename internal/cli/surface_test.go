@@ -7,7 +7,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestCommandsAndFlagsStay(t *testing.T) {
@@ -29,5 +29,5 @@ func TestCommandsAndFlagsStay(t *testing.T) {
 	}
 	model := declareAll(&env{}).Model()
 	visit("gputl", model.Flags, model.Commands)
-	Promised(t, "../surface/testdata/gputl.txt", lines)
+	Promised(t, "../dev/surface/testdata/gputl.txt", lines)
 }

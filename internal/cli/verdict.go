@@ -7,7 +7,7 @@ import (
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 var stateStyles = map[health.State]style{health.Healthy: green, health.Degraded: yellow, health.Unknown: yellow, health.Unhealthy: red}
@@ -35,20 +35,20 @@ type advisor struct {
 // printAll prints the node's findings and then each GPU's. GPUs with the very same are named together.
 func (a advisor) printAll(list api.GPUList) {
 	if len(list.Node.Findings) > 0 {
-		own := display.Own(list.Node)
+		own := text.Own(list.Node)
 		a.blank()
 		a.line(stateStyles[own.State], "Node: %s", own.State)
 		a.printFindings(own, nil)
 	}
-	gpus := slices.DeleteFunc(display.WorstFirst(list), func(g *api.GPU) bool {
-		return len(g.Health.Findings) == 0 || display.OnlyLacksDriver(list, g)
+	gpus := slices.DeleteFunc(text.WorstFirst(list), func(g *api.GPU) bool {
+		return len(g.Health.Findings) == 0 || text.OnlyLacksDriver(list, g)
 	})
 	for len(gpus) > 0 {
 		first, names := gpus[0], []string{}
 		gpus = slices.DeleteFunc(gpus, func(g *api.GPU) bool {
 			same := g == first || first.Health.Action != health.ResetGPU && sameFindings(g.Health, first.Health)
 			if same {
-				names = append(names, display.Name(g))
+				names = append(names, text.Name(g))
 			}
 			return same
 		})
@@ -58,19 +58,19 @@ func (a advisor) printAll(list api.GPUList) {
 			a.printFindings(first.Health, &api.GPU{UUID: "ID"})
 			continue
 		}
-		place := display.ShortModel(first.Model)
+		place := text.ShortModel(first.Model)
 		if first.PCIBusID != names[0] {
-			place = display.Join(", ", place, first.PCIBusID)
+			place = text.Join(", ", place, first.PCIBusID)
 		}
 		if place != "" {
 			place = "(" + place + ")"
 		}
-		a.line(stateStyles[first.Health.State], "%s: %s", display.Join(" ", "GPU", names[0], place), first.Health.State)
+		a.line(stateStyles[first.Health.State], "%s: %s", text.Join(" ", "GPU", names[0], place), first.Health.State)
 		a.printFindings(first.Health, first)
 	}
 	a.printShadow("Node", list.Node)
 	for i := range list.GPUs {
-		a.printShadow("GPU "+display.Name(&list.GPUs[i]), list.GPUs[i].Health)
+		a.printShadow("GPU "+text.Name(&list.GPUs[i]), list.GPUs[i].Health)
 	}
 }
 
@@ -95,7 +95,7 @@ func (a advisor) printFindings(v health.Verdict, g *api.GPU) {
 			about += ", " + string(f.State)
 		}
 		if !f.Since.IsZero() {
-			about += ", since " + display.When(f.Since)
+			about += ", since " + text.When(f.Since)
 		}
 		a.wrap("  - ", cell{text: fmt.Sprintf("%s (%s)", f.Message, about)})
 		for _, line := range f.Lines {
@@ -105,7 +105,7 @@ func (a advisor) printFindings(v health.Verdict, g *api.GPU) {
 	if len(v.Findings) == 0 {
 		return
 	}
-	step, command := display.NextStep(v, g, a.live)
+	step, command := text.NextStep(v, g, a.live)
 	a.wrap("  Next: ", cell{step, bold})
 	if command != "" { // It is never wrapped, so that it can be copied.
 		a.write("        " + safe(command) + "\n")

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 // The alternate screen leaves what was on the terminal as it was. Lines do not wrap there, which would scroll.
@@ -29,7 +29,7 @@ func watch(e *env, interval time.Duration, once func(*env) error) error {
 		inner := *e
 		inner.ctx, inner.oneLine, inner.out = ctx, true, &printer{w: &frame, colour: e.out.colour}
 		if e.format != "json" {
-			inner.out.line(dim, "%s, every %s. Ctrl-C ends it.", display.When(time.Now()), interval)
+			inner.out.line(dim, "%s, every %s. Ctrl-C ends it.", text.When(time.Now()), interval)
 		}
 		switch err := once(&inner); {
 		case ctx.Err() != nil:

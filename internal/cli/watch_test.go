@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestWatchOutlastsAGapButNotAFailedStart(t *testing.T) {

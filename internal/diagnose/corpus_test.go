@@ -17,8 +17,8 @@ import (
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/kernlog"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // A sample is an input with its right verdict.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 const report = `==============NVSMI LOG==============

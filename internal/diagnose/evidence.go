@@ -7,7 +7,7 @@ import (
 
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 // evidence matches the lines of a report, by their names in text or in XML, that show a check's findings, or one of them.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func TestAFindingQuotesOnlyItsCause(t *testing.T) {

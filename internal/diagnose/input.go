@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/textfile"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/textfile"
 )
 
 // MaxUnpacked is the most that is read of a compressed input.

@@ -7,7 +7,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/kmsg"
 	"github.com/gputl/gputl/collector/smi"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 // machineTimeout allows for nvidia-smi to start eight GPUs that have no persistence, and to give up on one that hangs.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/fairlog"
-	"github.com/gputl/gputl/internal/kernlog"
+	"github.com/gputl/gputl/internal/base/eventlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
 // maxRestarts is how many of a log's latest restarts are kept.
@@ -18,7 +18,7 @@ const maxRestarts = 1000
 type log struct {
 	parser kernlog.Parser
 	// xids has the Xids and SXids, and messages the other events that are no restarts.
-	xids, messages fairlog.Log[kind, numbered]
+	xids, messages eventlog.Log[kind, numbered]
 	restarts       []numbered
 	count          int
 	// afterRestart is true if the last event was one. A boot has many lines that show it.
@@ -60,7 +60,7 @@ func (l *log) add(e gpu.Event) {
 	if e.Kind == gpu.EventXid || e.Kind == gpu.EventSXid {
 		events = &l.xids
 	}
-	events.Add(kindOf(e), fairlog.TierOf(string(health.Explain(e).State)), numbered{e, l.count})
+	events.Add(kindOf(e), eventlog.TierOf(string(health.Explain(e).State)), numbered{e, l.count})
 }
 
 func (l *log) addRestart(e gpu.Event) {

@@ -9,9 +9,9 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/fairlog"
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/eventlog"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 // A node is all the evidence about one machine.
@@ -118,7 +118,7 @@ func (n *node) gather(s *source) {
 }
 
 func (n *node) listEvents(r *Result, events []gpu.Event, current int) {
-	var kept fairlog.Log[kind, health.Event]
+	var kept eventlog.Log[kind, health.Event]
 	ended := 0
 	for i, e := range events {
 		if e.Kind == gpu.EventRestart {
@@ -137,7 +137,7 @@ func (n *node) listEvents(r *Result, events []gpu.Event, current int) {
 			kept.TakeLast(kindOf(e))
 		}
 		if isXid {
-			kept.Add(kindOf(e), fairlog.TierOf(string(explained.State)), explained)
+			kept.Add(kindOf(e), eventlog.TierOf(string(explained.State)), explained)
 		}
 	}
 	r.Events, r.EventsOmitted = append(r.Events, kept.All()...), kept.Dropped

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 const (

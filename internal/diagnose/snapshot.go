@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 // snapshotOf returns what nvidia-smi said, with the GPUs in the same order, or nil if it said nothing.

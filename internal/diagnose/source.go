@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/kernlog"
-	"github.com/gputl/gputl/internal/smireport"
+	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/smireport"
 )
 
 // A file is one input, with what was found in it.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/promquery"
+	"github.com/gputl/gputl/internal/fleet/promquery"
 )
 
 // A Report is the state of a cluster.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputl/gputl/internal/textfile"
+	"github.com/gputl/gputl/internal/base/textfile"
 )
 
 // A confLine is a line of a Slurm configuration file, with its continuations and without comments or escapes.

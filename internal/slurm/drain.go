@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputl/gputl/internal/store"
+	"github.com/gputl/gputl/internal/base/store"
 )
 
 // An Outcome says what a hook has done, or with DryRun would do.

@@ -10,7 +10,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 const (
@@ -45,7 +45,7 @@ func faultOf(list api.GPUList, gpus []*api.GPU, driverGrace time.Duration) *faul
 		}
 	}
 	for _, g := range gpus {
-		add("GPU "+display.Name(g), g.Health)
+		add("GPU "+text.Name(g), g.Health)
 	}
 	add("node", list.Node)
 	if len(parts) > maxNamed {

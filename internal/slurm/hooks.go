@@ -11,9 +11,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/display"
-	"github.com/gputl/gputl/internal/statedir"
-	"github.com/gputl/gputl/internal/usage"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 // A Poster is gputld's API.
@@ -63,7 +62,7 @@ func (h *Hooks) verdicts(ctx context.Context) (list api.GPUList, err error) {
 
 // Healthcheck drains the node or resumes it. With no verdict it does neither.
 func (h *Hooks) Healthcheck(ctx context.Context) (Outcome, error) {
-	o, err := h.act(ctx, display.WorstFirst, true)
+	o, err := h.act(ctx, text.WorstFirst, true)
 	if !h.DryRun {
 		ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
 		defer cancel()
@@ -162,7 +161,7 @@ func (h *Hooks) record(job Job) error {
 
 // gpusOf does not rest on the record, which a full disk may have kept from being written.
 func gpusOf(job Job, list api.GPUList) []*api.GPU {
-	return slices.DeleteFunc(display.WorstFirst(list), func(g *api.GPU) bool {
+	return slices.DeleteFunc(text.WorstFirst(list), func(g *api.GPU) bool {
 		held := slices.ContainsFunc(g.Workloads, func(w gpu.Workload) bool { return w.SlurmJob == job.ID })
 		return !held && !slices.ContainsFunc(job.Devices, func(id string) bool { return names(id, g) })
 	})
@@ -183,7 +182,7 @@ func (h *Hooks) warnOfStrangers(job Job, list api.GPUList) {
 }
 
 // Epilog removes a job's record, and returns what it did with its GPUs. That is nil if it had none.
-func (h *Hooks) Epilog(ctx context.Context) (*usage.Job, error) {
+func (h *Hooks) Epilog(ctx context.Context) (*api.Job, error) {
 	job, err := jobFrom(h.Getenv)
 	if err != nil {
 		return nil, err
@@ -191,7 +190,7 @@ func (h *Hooks) Epilog(ctx context.Context) (*usage.Job, error) {
 	if _, err := os.Stat(h.records().path(job.ID)); err != nil && h.Getenv("SLURM_JOB_GPUS")+h.Getenv("CUDA_VISIBLE_DEVICES") == "" {
 		return nil, nil // It had no GPU.
 	}
-	var summary usage.Job
+	var summary api.Job
 	err = h.post(ctx, "slurm/summary/"+job.ID, nil, &summary)
 	if !h.DryRun {
 		if err := h.records().remove(job.ID); err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	. "github.com/gputl/gputl/internal/testkit"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 func story(t *testing.T, test func(*node)) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/workload"
-	"github.com/gputl/gputl/internal/store"
-	"github.com/gputl/gputl/internal/trusted"
+	"github.com/gputl/gputl/internal/base/safedir"
+	"github.com/gputl/gputl/internal/base/store"
 )
 
 // SourceName is that of the Records as a source of workloads.
@@ -70,7 +70,7 @@ type record struct {
 
 // all leaves out what is from a newer version, or is no record.
 func (r Records) all() (records []record, err error) {
-	files, err := trusted.ReadDir(r.Dir, recordName.MatchString)
+	files, err := safedir.ReadDir(r.Dir, recordName.MatchString)
 	for _, f := range files {
 		var stored struct {
 			Version int

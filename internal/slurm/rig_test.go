@@ -15,8 +15,8 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 	"github.com/gputl/gputl/internal/api"
-	"github.com/gputl/gputl/internal/statedir"
-	. "github.com/gputl/gputl/internal/testkit"
+	"github.com/gputl/gputl/internal/base/statedir"
+	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
 // A cluster is a slurmctld whose every answer takes a random time, before and after it acts.

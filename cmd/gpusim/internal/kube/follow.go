@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/gputl/gputl/internal/simcluster"
+	"github.com/gputl/gputl/internal/sim/simcluster"
 )
 
 type follower struct {

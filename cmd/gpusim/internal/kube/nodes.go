@@ -13,7 +13,7 @@ import (
 
 	core "k8s.io/api/core/v1"
 
-	"github.com/gputl/gputl/internal/simcluster"
+	"github.com/gputl/gputl/internal/sim/simcluster"
 )
 
 const (

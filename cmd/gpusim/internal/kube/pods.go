@@ -8,8 +8,8 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/simcluster"
-	"github.com/gputl/gputl/internal/topology"
+	"github.com/gputl/gputl/internal/sim/simcluster"
+	"github.com/gputl/gputl/internal/sim/topology"
 )
 
 const utilizationAnnotation = "run.ai/simulated-gpu-utilization"

@@ -1,0 +1,94 @@
+// Package policycheck tries a policy with no daemon, on saved or simulated GPUs.
+package policycheck
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/collector/smi"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/base/product"
+	"github.com/gputl/gputl/internal/daemon/decision"
+	"github.com/gputl/gputl/policy"
+)
+
+// OnReport returns what a policy folder makes of a saved report.
+func OnReport(dir, report string) (api.GPUList, error) {
+	source, err := smi.Open(report)
+	if err != nil {
+		return api.GPUList{}, err
+	}
+	return decide(dir, read(source))
+}
+
+// OnSimulated returns what a policy folder makes of the GPUs of a list such as "H100:4,T4".
+func OnSimulated(dir, list string) (api.GPUList, error) {
+	gpus, err := sim.ParseGPUs(list)
+	if err != nil {
+		return api.GPUList{}, fmt.Errorf("--sim.gpus: %w", err)
+	}
+	source, err := sim.NewSource(sim.WithGPUs(gpus...))
+	if err != nil {
+		return api.GPUList{}, fmt.Errorf("--sim.gpus: %w", err)
+	}
+	return decide(dir, read(source))
+}
+
+func read(source gpu.Source) *gpu.Snapshot {
+	sampler := gpu.NewSampler(source, gpu.WithTimeout(time.Minute))
+	defer func() { _ = sampler.Close() }() // Neither source holds anything.
+	return sampler.Snapshot()
+}
+
+func decide(dir string, s *gpu.Snapshot) (api.GPUList, error) {
+	var failures []api.RuleFailure
+	p, err := policy.Load(dir, policy.WithFailureFunc(func(rule string, err error) {
+		if !slices.ContainsFunc(failures, func(f api.RuleFailure) bool { return f.Rule == rule }) {
+			failures = append(failures, api.RuleFailure{Rule: rule, Count: 1, Error: err.Error(), Time: time.Now()})
+		}
+	}))
+	if err != nil {
+		return api.GPUList{}, err
+	}
+	report, err := judge(p, s)
+	if err != nil {
+		return api.GPUList{}, err
+	}
+	list := api.ListOf(report, true)
+	decision.AddTo(&list, p.Decide(report))
+	list.Policy.Failures = failures
+	return list, nil
+}
+
+func judge(p *policy.Policy, s *gpu.Snapshot) (*health.Report, error) {
+	rules := health.WithRules(p.HealthRules())
+	if s.Driver.Saved {
+		return health.Review(s, nil, rules)
+	}
+	return health.Rehearse(s, nil, 0, rules)
+}
+
+// Sound returns an idle GPU with nothing wrong. A model that cannot be simulated is an H100 under that name.
+func Sound(model string) gpu.GPU {
+	for _, key := range sim.Models() {
+		if product.Is(sim.NameOf(key), model) {
+			return simulated(key)
+		}
+	}
+	g := simulated("H100")
+	g.Model = model
+	return g
+}
+
+func simulated(model string) gpu.GPU {
+	// None of this can fail for a model that the simulator lists.
+	source, _ := sim.NewSource(sim.WithGPUs(sim.GPU{Model: model, Load: sim.Idle}))
+	inventory, _ := source.Discover(context.Background())
+	readings, _ := source.Read(context.Background(), inventory.Devices[0])
+	return gpu.GPU{Device: inventory.Devices[0], Status: gpu.StatusUp, Readings: readings}
+}

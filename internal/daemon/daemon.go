@@ -1,0 +1,168 @@
+// Package daemon starts, reloads and stops the parts that make up one gputld.
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gputl/gputl/collector/dcgm"
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/collector/kmsg"
+	"github.com/gputl/gputl/collector/sim"
+	"github.com/gputl/gputl/collector/workload"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/daemon/httpapi"
+	"github.com/gputl/gputl/internal/daemon/jobs"
+	"github.com/gputl/gputl/internal/daemon/optimize"
+	"github.com/gputl/gputl/internal/render/page"
+	"github.com/gputl/gputl/policy"
+	"github.com/gputl/gputl/registry"
+)
+
+// Config says what a Daemon is made from. Source and Log are required.
+type Config struct {
+	Source   gpu.Source
+	Log      *slog.Logger
+	Hostname string
+	// Files says where state is stored. With the zero value, nothing is stored.
+	Files statedir.Files
+	// PolicyDir is empty if there is no policy.
+	PolicyDir string
+	// KernelLog is nil if no kernel log is followed.
+	KernelLog *kmsg.Follower
+
+	SamplerOptions  []gpu.Option
+	HealthOptions   []health.Option
+	WorkloadOptions []workload.Option
+
+	// ExportDCGM adds the metrics of dcgm-exporter, with DCGMOptions.
+	ExportDCGM  bool
+	DCGMOptions []dcgm.Option
+
+	HTTP httpapi.Options
+}
+
+// A Daemon is the running parts of one node.
+type Daemon struct {
+	httpapi.Parts
+	server     *httpapi.Server
+	stopPolicy context.CancelFunc
+}
+
+// Start starts the parts and connects them. It opens no listener: see [Daemon.Serve] and [Daemon.Handler].
+func Start(config Config) (*Daemon, error) {
+	d := &Daemon{}
+	d.Sim, _ = config.Source.(*sim.Source)
+
+	// The policy is loaded first, so that no event is evaluated without it.
+	if config.PolicyDir != "" {
+		d.Policy = policy.NewEngine(config.PolicyDir,
+			policy.WithLogger(config.Log),
+			policy.WithHostname(config.Hostname),
+			policy.WithStateFile(config.Files.Policy),
+		)
+	}
+	d.Sampler = gpu.NewSampler(config.Source, append(config.SamplerOptions, gpu.WithLogger(config.Log))...)
+	d.Registry = registry.New(d.Sampler, registry.WithStateFile(config.Files.Registry), registry.WithLogger(config.Log))
+	d.Tracker = workload.NewTracker(d.Sampler, append(config.WorkloadOptions, workload.WithLogger(config.Log))...)
+	d.Optimizer = optimize.New(d.Sampler, config.Files.Changes, config.Log)
+	if err := d.startMonitor(config); err != nil {
+		return nil, err
+	}
+	// The log is followed only now, so that the monitor sees the lines that it already holds.
+	if config.KernelLog != nil {
+		d.Sampler.Watch(config.KernelLog)
+	}
+	d.addCollectors(config)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	d.stopPolicy = cancel
+	if d.Policy != nil {
+		go d.Policy.Run(ctx, d.Monitor)
+	}
+	d.server = &httpapi.Server{Parts: d.Parts, Options: config.HTTP, Hostname: config.Hostname, Log: config.Log}
+	return d, nil
+}
+
+func (d *Daemon) startMonitor(config Config) error {
+	options := []health.Option{
+		health.WithLogger(config.Log),
+		health.WithStateFile(config.Files.Health),
+		health.WithRegistered(d.Registry.Registered),
+		health.WithWorkloads(d.Tracker.Workloads),
+	}
+	options = append(options, config.HealthOptions...)
+	if d.Policy != nil {
+		options = append(options, health.WithRules(d.Policy.HealthRules()))
+	}
+	monitor, err := health.NewMonitor(d.Sampler, options...)
+	if err != nil {
+		return err
+	}
+
+	d.Monitor = monitor
+	d.Trends = &page.Trends{}
+	d.Jobs = &jobs.Ledger{}
+	monitor.Observe(func(report *health.Report) {
+		d.Trends.Add(report.Snapshot)
+		d.Jobs.Add(report.Snapshot)
+	})
+	return nil
+}
+
+func (d *Daemon) addCollectors(config Config) {
+	d.SlurmMetrics = httpapi.NewSlurmMetrics()
+	d.Collectors = map[string]prometheus.Collector{
+		"health":   d.Monitor,
+		"registry": d.Registry,
+		"workload": d.Tracker,
+		"slurm":    d.SlurmMetrics,
+	}
+	if d.Policy != nil {
+		d.Collectors["policy"] = d.Policy
+	}
+	if config.KernelLog != nil {
+		d.Collectors["kernel_log"] = config.KernelLog
+	}
+	if config.ExportDCGM {
+		d.DCGM = dcgm.New(d.Sampler, append(config.DCGMOptions, dcgm.WithWorkloads(d.Tracker.Workloads))...)
+	}
+}
+
+// Handler returns the routes for a listener whose clients have the given access.
+func (d *Daemon) Handler(access httpapi.Access) http.Handler { return d.server.Handler(access) }
+
+// Serve serves the routes until ctx ends or the metrics port fails.
+func (d *Daemon) Serve(ctx context.Context, listeners httpapi.Listeners) error {
+	return d.server.Serve(ctx, listeners)
+}
+
+// Reload reads the policy folder again. If that fails, the policy in force stays, and the failure is logged.
+func (d *Daemon) Reload() {
+	if d.Policy != nil {
+		_ = d.Policy.Reload()
+	}
+}
+
+// Close stops all parts, and stores what is not yet stored. It waits for the disk only until ctx ends.
+// It returns an error if the driver could not be closed.
+func (d *Daemon) Close(ctx context.Context) error {
+	d.stopPolicy()
+	stored := make(chan struct{})
+	go func() {
+		defer close(stored)
+		d.Tracker.Close()
+		_ = d.Monitor.Close() // The monitor logs any trouble with its file.
+		d.Registry.Close()
+		d.Optimizer.Close()
+	}()
+	select {
+	case <-stored:
+	case <-ctx.Done():
+	}
+	return d.Sampler.Close()
+}

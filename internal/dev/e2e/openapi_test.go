@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers/legacy"
+
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/base/statedir"
+	"github.com/gputl/gputl/internal/daemon/httpapi"
+	. "github.com/gputl/gputl/internal/dev/testkit"
+)
+
+const richPolicy = `
+pool(name = "all", rank = lambda gpu: gpu.index)
+health_check("trial", lambda gpu, node: degraded("on trial"))
+tune("trial", shadow = True)
+advice("everything", lambda gpu, node: recommend("x", power_limit_watts = 1, persistence_mode = False, locked_clocks_mhz = 900))
+advice("broken", lambda gpu, node: 1 // 0)
+`
+
+// Each line is a status, a request and perhaps its body.
+const conversation = `200 GET /
+200 GET /metrics?collect[]=power
+400 GET /metrics?collect[]=nothing
+200 GET /health
+200 GET /api/v1/openapi.yaml
+200 GET /api/v1/healthchecks
+200 GET /api/v1/proof?nonce=1
+200 POST /api/v1/register {"gpu_id": 0, "name": "a", "pool": "none", "tags": ["b"]}
+200 POST /api/v1/register {"gpu_id": "2"}
+400 POST /api/v1/register {}
+404 POST /api/v1/register {"gpu_id": 9}
+200 GET /api/v1/optimize?gpu=0
+404 GET /api/v1/optimize?gpu=9
+200 POST /api/v1/optimize/apply {"gpu_id": 0}
+200 POST /api/v1/optimize/revert
+200 POST /api/v1/slurm/refresh
+200 POST /api/v1/sim/fault/1 {"kind": "xid:79"}
+200 POST /api/v1/slurm/summary/7
+200 POST /api/v1/slurm/outcome {"drain_refused": true}
+200 POST /api/v1/sim/fault/1 {"kind": "sxid:20034"}
+200 POST /api/v1/sim/fault/2 {"kind": "missing"}
+400 POST /api/v1/sim/fault/2 {"kind": "nothing"}
+200 GET /api/v1/gpus
+200 GET /api/v1/gpus/1
+404 GET /api/v1/gpus/9
+200 GET /api/v1/events?limit=1&before=9
+200 GET /api/v1/events
+400 GET /api/v1/events?limit=0
+200 DELETE /api/v1/unregister/0
+404 DELETE /api/v1/unregister/0
+409 POST /api/v1/forget/0
+200 POST /api/v1/forget/2
+200 POST /api/v1/clear/node
+200 POST /api/v1/pause {"seconds": 60}
+409 POST /api/v1/optimize/apply
+200 GET /api/v1/gpus
+200 POST /api/v1/resume
+200 POST /api/v1/sim/fault/0 {"kind": "no_driver"}
+200 POST /api/v1/sim/heal/0
+401 POST /api/v1/resume`
+
+func TestOpenAPIIsTrue(t *testing.T) {
+	state, policy := ShortTempDir(t), t.TempDir()
+	WriteFile(policy, "rich.gsky", richPolicy)
+	WriteFile(policy, "1.7", "7")
+	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--source=sim", "--sim.gpus=H100+busy,A100+mig,T4",
+		"--state.dir="+state, "--policy.dir="+policy, "--policy.allow-apply", "--slurm.job-dir="+policy))
+	d.Await(t, "gpu_mig_allocated gpu_instance=7", 1)
+	_, text := Get(t, "http://"+d.Web+"/api/v1/openapi.yaml")
+	spec := Must(openapi3.NewLoader().LoadFromData([]byte(text)))
+	Check(spec.Validate(t.Context()))
+	// A client must allow for new fields, but none may go undescribed.
+	for _, schema := range spec.Components.Schemas {
+		if len(schema.Value.Properties) > 0 {
+			schema.Value.AdditionalProperties.Has = new(false)
+		}
+	}
+	spec.Servers = nil
+	router := Must(legacy.NewRouter(spec))
+
+	succeeded := map[string]bool{}
+	for line := range strings.SplitSeq(conversation, "\n") {
+		words := append(strings.SplitN(line, " ", 4), "")
+		newRequest := func() *http.Request {
+			r := Must(http.NewRequest(words[1], "http://"+d.API+words[2], strings.NewReader(words[3])))
+			if r.Header.Set("Content-Type", "application/json"); words[0] != "401" {
+				r.Header.Set(api.TokenHeader, Must(statedir.ReadToken(statedir.Dir(state).Token())))
+			}
+			return r
+		}
+		route, parameters, err := router.FindRoute(newRequest())
+		Check(err)
+		input := &openapi3filter.RequestValidationInput{
+			Request: newRequest(), Route: route, PathParams: parameters, Options: &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc},
+		}
+		if words[0] == "200" {
+			succeeded[words[1]+" "+route.Path] = true
+			Equal(t, "error in the request "+line, openapi3filter.ValidateRequest(t.Context(), input), nil)
+		}
+		response, err := http.DefaultClient.Do(newRequest())
+		Check(err)
+		body := string(Must(io.ReadAll(response.Body)))
+		Check(response.Body.Close())
+		Equal(t, line, fmt.Sprint(response.StatusCode), words[0])
+		if err := openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{
+			RequestValidationInput: input, Status: response.StatusCode, Header: response.Header, Body: io.NopCloser(strings.NewReader(body)),
+			Options: &openapi3filter.Options{IncludeResponseStatus: true},
+		}); err != nil {
+			t.Errorf("%s: %.600v", line, err)
+		}
+	}
+
+	var described []string
+	for path, item := range spec.Paths.Map() {
+		for method := range item.Operations() {
+			described = append(described, method+" "+path)
+		}
+	}
+	sorted := func(routes []string) string { return fmt.Sprint(slices.Sorted(slices.Values(routes))) }
+	Equal(t, "routes that are described", sorted(described), sorted(httpapi.Routes()))
+	Equal(t, "routes that were tried", sorted(slices.Collect(maps.Keys(succeeded))), sorted(httpapi.Routes()))
+}

@@ -1,0 +1,35 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/gputl/gputl/internal/dev/testkit"
+)
+
+func TestTheDebRuns(t *testing.T) {
+	dist, root := t.TempDir(), t.TempDir()
+	platform := "linux/" + strings.TrimSpace(run(t, exec.Command("go", "env", "GOHOSTARCH")))
+	run(t, exec.Command("make", "-C", "../../..", "dist", "VERSION=v1.2.3-rc1", "DIST="+dist, "PLATFORMS="+platform))
+	Equal(t, "a deb, an rpm, an archive and their sums", len(Must(os.ReadDir(dist))), 4)
+	deb := Must(filepath.Glob(dist + "/*.deb"))[0]
+	has(t, run(t, exec.Command(installed(t, "dpkg-deb"), "--field", deb, "Version", "Depends")), "Version: 1.2.3~rc1\nDepends: libc6 (>= 2.")
+	run(t, exec.Command("dpkg-deb", "--extract", deb, root))
+
+	unit := string(Must(os.ReadFile(root + "/lib/systemd/system/gputld.service")))
+	gputld := root + regexp.MustCompile(`ExecStart=(\S+)`).FindStringSubmatch(unit)[1]
+	policies := root + regexp.MustCompile(`GPUTLD_POLICY_DIR=(\S+)`).FindStringSubmatch(unit)[1]
+	d := StartDaemon(t, DaemonCommand(t, gputld, "--nvml.library="+nvml.New(t).Path, "--policy.dir="+policies))
+	s := d.Await(t, "gpu_up", 1, 1, 1, 1, 1, 1, 1, 1)
+	s.Want(t, "gputld_build_info version=v1.2.3-rc1", 1)
+	s.Want(t, "gpu_policy_last_reload_successful", 1)
+
+	has(t, run(t, exec.Command(root+"/usr/bin/gputl", "--version")), "v1.2.3-rc1")
+	run(t, exec.Command(root+"/usr/bin/gputl", "policy", "test", root+"/usr/share/gputl/policies"))
+	has(t, run(t, exec.Command("bash", "-c", `. "$1"; complete -p gputl`, "bash", root+"/usr/share/bash-completion/completions/gputl")), "_gputl")
+	Equal(t, "mode of the prolog", Must(os.Stat(root+"/usr/share/gputl/slurm/prolog")).Mode().Perm(), 0o755)
+}

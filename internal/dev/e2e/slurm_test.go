@@ -1,0 +1,127 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gputl/gputl/internal/base/statedir"
+	. "github.com/gputl/gputl/internal/dev/testkit"
+)
+
+func has(t *testing.T, text, part string) {
+	t.Helper()
+	if !strings.Contains(text, part) {
+		t.Errorf("got %q, want %q in it", text, part)
+	}
+}
+
+func TestSlurm(t *testing.T) {
+	if !isolate(t) {
+		return
+	}
+	b, lib := newBed(t), nvml.New(t)
+	lib.All().SetAll(map[string]int64{"compute.count": 0, "pcie.generation": 5})
+
+	// With no gputld, a job runs and the node stays.
+	b.awaitJob(b.submit("--gres=gpu:1", "--wrap=true"), "COMPLETED")
+	has(t, b.check(), "gputld is not running")
+	b.awaitNode("idle none")
+
+	// Slurm's GPUs 0 and 1 are /dev/nvidia0 and 1, which have the indexes 7 and 6.
+	job := b.submit("--gres=gpu:2", "--account=physics", "--wrap=sleep 600")
+	b.awaitJob(job, "RUNNING")
+	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--nvml.library="+lib.Path, "--state.dir="+b.state, "--dcgm.enable"))
+	s := d.Await(t, "gpu_allocated", 0, 0, 0, 0, 0, 0, 1, 1)
+	s.Want(t, "gpu_workload_info kind=slurm user=root account=physics partition=gpu slurm_job="+job, 1, 1)
+	s.Want(t, "gpu_workload_utilization_ratio", 0, 0)
+	s.Want(t, "DCGM_FI_DEV_GPU_TEMP hpc_job="+job, 66, 67)
+	has(t, gputl(t, b.state, "status"), "idle  0 MiB   job "+job+" of root")
+	_, page := Get(t, "http://"+d.Web)
+	has(t, page, "job "+job+" of root")
+
+	// An allocation with no step shows too. Type a begins at /dev/nvidia4, which has the index 3.
+	b.do("salloc", "--no-shell", "--job-name=bare", "--gres=gpu:a:1")
+	d.Await(t, "gpu_allocated", 0, 0, 0, 1, 0, 0, 1, 1)
+	b.do("scancel", "--name=bare")
+	d.Await(t, "gpu_allocated", 0, 0, 0, 0, 0, 0, 1, 1)
+
+	lib.All().Set("field.83", 1_500+3_600_000)
+	lib.RaiseXid(6, 79)
+	const reason = "gputl: GPU 6 xid_79 (reboot_node)"
+	b.awaitNode("draining " + reason)
+	has(t, gputl(t, b.state, "events"), "job "+job+" of root")
+	epilog := b.hook("epilog", "SLURM_JOB_ID="+job)
+	epilog.Args = append(epilog.Args, "--dry-run")
+	has(t, run(t, epilog), "6    0%        0 MiB        1.00 Wh  1 of Xid 79")
+	b.do("scancel", job)
+	d.Await(t, "gpu_workload_info")
+	b.awaitNode("drained " + reason)
+
+	gputl(t, b.state, "pause")
+	gputl(t, b.state, "clear", "6")
+	has(t, b.check(), "since gputld is paused")
+	gputl(t, b.state, "resume")
+	b.awaitNode("idle none")
+
+	const theirs = "drained new fans, \"soon\""
+	b.do("scontrol", "update", "nodename=n1", "state=drain", "reason=new fans, \"soon\" ")
+	before := b.node()
+	has(t, before, theirs)
+	has(t, b.check(), "Someone else")
+	lib.RaiseXid(7, 48)
+	d.Await(t, "gpu_health_finding reason=xid_48", 1)
+	has(t, b.check(), "Someone else")
+	Equal(t, "an administrator's drain", b.node(), before)
+
+	// The prolog catches what the health check has not yet, and the job is requeued but not held.
+	b.stopChecks()
+	Check(os.Remove(statedir.Dir(b.state).SlurmDrains()))
+	b.do("scontrol", "update", "nodename=n1", "state=resume")
+	marker := filepath.Join(b.dir, "ran")
+	job = b.submit("--gres=gpu:1", "--wrap=touch "+marker)
+	b.awaitNode("drained gputl: GPU 7 xid_48 (reset_gpu)")
+	b.awaitJob(job, "PENDING")
+	_, err := os.Stat(marker)
+	Equal(t, "the job has not run", os.IsNotExist(err), true)
+	Equal(t, "the job is held", b.do("squeue", "-h", "-j", job, "-o", "%Q") == "0", false)
+	b.do("scancel", job)
+
+	t.Run("the cap", func(t *testing.T) {
+		b.do("scontrol", "update", "nodename=n[2-20]", "comment=rack 4")
+		var hooks sync.WaitGroup
+		for i := 2; i <= 20; i++ {
+			cmd := b.hook("healthcheck", fmt.Sprint("SLURMD_NODENAME=n", i), "GPUTL_SLURM_MAX_DRAINED=20%")
+			cmd.Args = append(cmd.Args, "--state.dir="+t.TempDir(), "--server="+statedir.Dir(b.state).Socket())
+			hooks.Go(func() { Check(cmd.Run()) })
+		}
+		hooks.Wait()
+		drained := strings.Count(b.do("sinfo", "-h", "-N", "-p", "all", "-o", "%E"), "gputl:")
+		Equal(t, fmt.Sprint(drained, " drained is within the cap"), drained >= 2 && drained <= 4, true)
+		Equal(t, "comments", strings.Count(b.do("sinfo", "-h", "-N", "-p", "all", "-O", "Comment:0|"), "rack 4|"), 19)
+	})
+
+	// At the cap, a job runs even on an unhealthy GPU.
+	b.do("scontrol", "update", "nodename=n1", "state=resume")
+	Append(filepath.Join(b.dir, "gputl/settings"), "export GPUTL_SLURM_MAX_DRAINED=1\n")
+	b.awaitJob(b.submit("--gres=gpu:1", "--wrap=true"), "COMPLETED")
+	d.Await(t, "gpu_slurm_drain_refused", 1)
+
+	// With a slip in the settings, a job is still recorded.
+	Append(filepath.Join(b.dir, "gputl/settings"), "export GPUTL_SLURM_MAX_DRAINED=x GPUTL_SLURM_DRIVER_GRACE=10 GPUTL_SLURM_GPU_ORDER=bus\n")
+	job = b.submit("--gres=gpu:1", "--wrap=sleep 600")
+	d.Await(t, "gpu_workload_info slurm_job="+job, 1)
+	b.do("scancel", job)
+
+	// With settings that cannot be read, it runs.
+	Append(filepath.Join(b.dir, "gputl/settings"), "if\n")
+	b.awaitJob(b.submit("--gres=gpu:1", "--wrap=true"), "COMPLETED")
+	b.awaitNode("idle none")
+
+	nhc := exec.Command("bash", "-c", `. "$1"; check_gputl /bin/false`, "bash", filepath.Join(b.dir, "gputl/gputl.nhc"))
+	Equal(t, "error of the check for NHC", nhc.Run(), nil)
+}

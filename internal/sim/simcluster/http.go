@@ -1,0 +1,74 @@
+package simcluster
+
+import (
+	"encoding/json"
+	"html/template"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gputl/gputl/internal/api"
+)
+
+const podsPath = "/kube-state-metrics"
+
+// Handler serves each node under /nodes/NAME/, and Prometheus's HTTP service discovery at /sd.
+func (c *Cluster) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", c.index)
+	mux.HandleFunc("GET /sd", c.discovery)
+	mux.HandleFunc("/nodes/{name}/", func(w http.ResponseWriter, r *http.Request) {
+		switch n := c.Node(r.PathValue("name")); {
+		case n == nil:
+			api.WriteError(w, http.StatusNotFound, "there is no such simulated node")
+		case n.down.Load():
+			api.WriteError(w, http.StatusServiceUnavailable, "this simulated node is down")
+		default:
+			n.handler.ServeHTTP(w, r)
+		}
+	})
+	if c.PodMetrics {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(newPodMetrics(c))
+		mux.Handle("GET "+podsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	}
+	return mux
+}
+
+func (c *Cluster) discovery(w http.ResponseWriter, r *http.Request) {
+	type group struct {
+		Targets []string          `json:"targets"`
+		Labels  map[string]string `json:"labels"`
+	}
+	// The targets are at whichever address Prometheus has reached this by.
+	groups, here := []group{}, []string{r.Host}
+	for _, n := range c.Nodes() {
+		groups = append(groups, group{here, map[string]string{"__metrics_path__": nodePath(n.Name) + "/metrics", "instance": n.Name, "node": n.Name}})
+	}
+	if c.PodMetrics {
+		groups = append(groups, group{here, map[string]string{"__metrics_path__": podsPath, "instance": "gpusim", "job": "kube-state-metrics"}})
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(groups) // It fails only if the client has gone.
+}
+
+var indexPage = template.Must(template.New("").Parse(`<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta name="color-scheme" content="light dark"><title>gpusim</title><body style="font-family: system-ui, sans-serif">
+<h1>gpusim</h1><p>All of these nodes are simulated. Prometheus finds them at <a href="sd">/sd</a>.
+<table cellpadding="4"><tr align="left"><th>Node<th>GPUs<th>State
+{{range .}}<tr><td><a href="nodes/{{.Name}}/">{{.Name}}</a><td>{{.Pool.Count}} × {{.GPU.Model}}<td>{{.State}}
+{{end}}</table>`))
+
+// State is the node's last verdict, or "down".
+func (n *Node) State() string {
+	if n.down.Load() {
+		return "down"
+	}
+	return string(n.daemon.Monitor().Report().Node.State)
+}
+
+func (c *Cluster) index(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = indexPage.Execute(w, c.Nodes()) // It fails only if the client has gone.
+}

@@ -1,0 +1,51 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v2"
+
+	"github.com/gputl/gputl/internal/base/suggest"
+)
+
+// profiles are those that fake-gpu-operator has built in.
+var profiles = map[string]Pool{
+	"a100":  {Count: 8, Product: "NVIDIA A100-SXM4-40GB", MemoryMiB: 40 << 10},
+	"b200":  {Count: 8, Product: "NVIDIA B200", MemoryMiB: 192 << 10},
+	"gb200": {Count: 8, Product: "NVIDIA GB200 NVL", MemoryMiB: 192 << 10},
+	"gb300": {Count: 8, Product: "NVIDIA GB300 NVL", MemoryMiB: 288 << 10},
+	"h100":  {Count: 8, Product: "NVIDIA H100 80GB HBM3", MemoryMiB: 80 << 10},
+	"l40s":  {Count: 8, Product: "NVIDIA L40S", MemoryMiB: 48 << 10},
+	"t4":    {Count: 4, Product: "NVIDIA T4", MemoryMiB: 16 << 10},
+}
+
+// fill completes a pool from its "gpu" key, which names a profile and what differs from it.
+func (p *Pool) fill(key any) error {
+	var gpu struct {
+		Profile   string
+		Overrides struct {
+			Count  int `yaml:"device_count"`
+			Device struct {
+				Name   string
+				Memory struct {
+					Bytes float64 `yaml:"total_bytes"`
+				}
+			} `yaml:"device_defaults"`
+		}
+	}
+	// It is read anew, because the file is read strictly and most of this key is not for us.
+	if text, err := yaml.Marshal(key); err != nil || yaml.Unmarshal(text, &gpu) != nil {
+		return fmt.Errorf("gpu must look like {profile: h100, overrides: {device_count: 4}}, but is %v", key)
+	}
+	base, known := profiles[gpu.Profile]
+	p.Count = cmp.Or(p.Count, gpu.Overrides.Count, base.Count)
+	p.Product = cmp.Or(p.Product, gpu.Overrides.Device.Name, base.Product)
+	p.MemoryMiB = cmp.Or(p.MemoryMiB, gpu.Overrides.Device.Memory.Bytes/(1<<20), base.MemoryMiB)
+	if gpu.Profile != "" && !known && (p.Count == 0 || p.Product == "") {
+		return fmt.Errorf("a pool needs gpuCount and gpuProduct if there is no built-in profile %q%s", gpu.Profile, suggest.Hint(gpu.Profile, slices.Sorted(maps.Keys(profiles))))
+	}
+	return nil
+}

@@ -1,9 +1,0 @@
-//go:build !unix
-
-package trusted
-
-import "os"
-
-const openFlags = os.O_RDONLY
-
-func isTrusted(_, _ os.FileInfo) bool { return true }
