@@ -7,6 +7,7 @@ linters:
     - depguard
     - errorlint
     - gocritic
+    - lll
     - nilerr
     - nolintlint
     - revive
@@ -156,6 +157,9 @@ linters:
         # These two cannot fail.
         - (*github.com/gputl/gputl/registry.Registry).Close
         - (*github.com/gputl/gputl/collector/workload.Tracker).Close
+    lll:
+      line-length: 120
+      tab-width: 4
     staticcheck:
       dot-import-whitelist: [github.com/gputl/gputl/internal/dev/testkit]
     revive:

@@ -37,14 +37,6 @@ func Golden(t testing.TB, path, got string) {
 	}
 }
 
-// Equal fails the test if two values differ.
-func Equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
-	}
-}
-
 // Must returns v, and panics on an error. It is for a test's own preparations.
 func Must[T any](v T, err error) T {
 	Check(err)

@@ -1,0 +1,2 @@
+// Package style tests the source for the rules of style that no linter holds.
+package style
