@@ -27,9 +27,9 @@ type Exam struct {
 	// Node holds the machine's other GPUs, and the time.
 	Node *gpu.Snapshot
 
-	judge  *judge
-	check  string
-	record *record
+	evaluator *evaluator
+	check     string
+	record    *record
 	// loaded is true if the GPU is at work now. elapsed is the time since its last exam.
 	loaded  bool
 	elapsed time.Duration
@@ -77,7 +77,7 @@ func (e *Exam) Fail(c Condition) {
 	}
 	f.Hold, f.Inputs, f.gone, f.clean = c.Hold, c.Inputs, false, 0
 	if f.State != before.State || f.Action != before.Action || f.UnderLoad != before.UnderLoad {
-		e.judge.changed = true
+		e.evaluator.changed = true
 	}
 }
 
@@ -88,7 +88,7 @@ func (e *Exam) Pass(reasons ...string) {
 	}
 	r := e.record
 	r.holding = slices.DeleteFunc(r.holding, func(h holding) bool { return meant(h.check, h.reason) })
-	e.judge.end(r, func(f *finding) bool {
+	e.evaluator.end(r, func(f *finding) bool {
 		if f.Event != nil || !meant(f.Check, f.Reason) {
 			return false
 		}
@@ -126,7 +126,7 @@ func (e *Exam) judgeIf(holds bool, reason string, condition func() Condition) {
 }
 
 // likeGPUs calls f for each other GPU that is up and has the same model and MIG mode.
-func (e *Exam) likeGPUs(f func(*gpu.GPU)) {
+func (e *Exam) peerGPUs(f func(*gpu.GPU)) {
 	for i := range e.Node.GPUs {
 		if g := &e.Node.GPUs[i]; g.UUID != e.GPU.UUID && g.Up() && g.Model == e.GPU.Model && g.Readings.MIGEnabled == e.GPU.Readings.MIGEnabled {
 			f(g)
@@ -148,7 +148,7 @@ func load(r *gpu.Readings) float64 {
 // learn raises a baseline to a value, and returns it.
 func (e *Exam) learn(baseline *float64, value float64) float64 {
 	if value > *baseline {
-		*baseline, e.judge.changed = value, true
+		*baseline, e.evaluator.changed = value, true
 	}
 	return *baseline
 }

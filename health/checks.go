@@ -49,7 +49,7 @@ type CheckInfo struct {
 // maxSetting keeps a number of seconds within what a Duration holds.
 const maxSetting = math.MaxInt32
 
-func (e *Exam) value(s *Setting) float64 { return e.judge.rules.setting(e.check, s) }
+func (e *Exam) value(s *Setting) float64 { return e.evaluator.rules.setting(e.check, s) }
 
 func (e *Exam) duration(s *Setting) time.Duration { return seconds(e.value(s)) }
 

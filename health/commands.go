@@ -31,7 +31,7 @@ const NodeID = "node"
 // NodeID. The report has what still stands, since a reading shows it again.
 func (m *Monitor) Clear(id string) (*Report, error) {
 	m.onSnapshot(m.sampler.Snapshot())
-	return m.publish(func(j *judge) error {
+	return m.publish(func(j *evaluator) error {
 		records, err := j.named(id)
 		for _, r := range records {
 			j.clear(r, time.Now())
@@ -45,7 +45,7 @@ func (m *Monitor) Clear(id string) (*Report, error) {
 // One that is registered is missed again until it is unregistered.
 func (m *Monitor) Forget(id string) (*Report, error) {
 	m.onSnapshot(m.sampler.Snapshot())
-	return m.publish(func(j *judge) error {
+	return m.publish(func(j *evaluator) error {
 		// Its index may have gone to another.
 		gpus := j.latest.GPUs
 		i := slices.IndexFunc(gpus, func(g gpu.GPU) bool { return g.Status == gpu.StatusMissing && g.Is(id) })
@@ -74,7 +74,7 @@ func (m *Monitor) Forget(id string) (*Report, error) {
 	})
 }
 
-func (j *judge) named(id string) ([]*record, error) {
+func (j *evaluator) named(id string) ([]*record, error) {
 	strays := j.strays(j.latest)
 	if id == NodeID {
 		return append(strays, j.Node), nil

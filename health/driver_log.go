@@ -21,8 +21,8 @@ var driverLogCheck = &check{
 	name: driverLog, about: "A log shows a fault that has no Xid, such as a GPU that did not start or a driver that cannot work.",
 	settings: []*Setting{logQuietFor, answerFor}, replaceable: true,
 	examine: func(e *Exam) {
-		e.judge.end(e.record, func(f *finding) bool {
-			return f.endsOn(kernlog.OnAnswer) && (e.judge.review || e.Node.Time.Sub(f.Event.Last) > readLag)
+		e.evaluator.end(e.record, func(f *finding) bool {
+			return f.endsOn(kernlog.OnAnswer) && (e.evaluator.review || e.Node.Time.Sub(f.Event.Last) > readLag)
 		})
 	},
 }
@@ -59,7 +59,7 @@ func classOfRow(row *kernlog.Row) class {
 }
 
 // observeMessage takes in a line that has a row.
-func (j *judge) observeMessage(raw gpu.Event, row *kernlog.Row, verified bool) {
+func (j *evaluator) observeMessage(raw gpu.Event, row *kernlog.Row, verified bool) {
 	if raw.Place.EarlierBoot || !slices.ContainsFunc(j.builtIn, func(c *check) bool { return c.name == driverLog }) {
 		return
 	}
@@ -78,7 +78,7 @@ func (j *judge) observeMessage(raw gpu.Event, row *kernlog.Row, verified bool) {
 	j.raise(r, driverLog, row.Name, e, class, verified)
 }
 
-func (j *judge) resolve(reasons []string, verified bool) {
+func (j *evaluator) resolve(reasons []string, verified bool) {
 	for _, r := range j.records() {
 		j.end(r, func(f *finding) bool {
 			return f.row() != nil && slices.Contains(reasons, f.Reason) && (verified || f.Event.Unverified)
@@ -87,7 +87,7 @@ func (j *judge) resolve(reasons []string, verified bool) {
 }
 
 // isOver reports whether a line is older than what would have ended its finding.
-func (j *judge) isOver(raw gpu.Event, row *kernlog.Row, r *record) bool {
+func (j *evaluator) isOver(raw gpu.Event, row *kernlog.Row, r *record) bool {
 	if !raw.Place.Backlog {
 		return false
 	}
@@ -107,7 +107,7 @@ func (j *judge) isOver(raw gpu.Event, row *kernlog.Row, r *record) bool {
 
 // isExplained reports whether another finding accounts for a line. The driver writes vague lines, most with no address,
 // at every call to a broken GPU, and the node must not keep them when that GPU has been repaired.
-func (j *judge) isExplained(row *kernlog.Row, r *record, verified bool) bool {
+func (j *evaluator) isExplained(row *kernlog.Row, r *record, verified bool) bool {
 	explains := func(f *finding) bool {
 		if f.Event != nil && (f.Event.Hidden || verified && f.Event.Unverified) {
 			return false
@@ -141,7 +141,7 @@ func (j *judge) isExplained(row *kernlog.Row, r *record, verified bool) bool {
 }
 
 // endExplainedLines ends the findings whose cause came after them.
-func (j *judge) endExplainedLines() {
+func (j *evaluator) endExplainedLines() {
 	for _, r := range j.records() {
 		var explained []*finding
 		for _, f := range r.Findings {
@@ -156,12 +156,12 @@ func (j *judge) endExplainedLines() {
 // examineNodeLines ends the node's findings that the readings contradict.
 func examineNodeLines(e *Exam) {
 	driverAnswers := slices.ContainsFunc(e.Node.GPUs, func(g gpu.GPU) bool { return g.Up() })
-	e.judge.end(e.record, func(f *finding) bool {
+	e.evaluator.end(e.record, func(f *finding) bool {
 		if !f.endsOn(kernlog.OnAnswer) {
 			return false
 		}
 		aboutDriver := f.row().About == kernlog.AboutNode
-		if e.judge.review {
+		if e.evaluator.review {
 			return aboutDriver && driverAnswers // A report cannot show that no GPU is missing from it.
 		}
 		if !driverAnswers || !aboutDriver && !e.seesAllGPUs() {

@@ -25,10 +25,10 @@ type eventState struct {
 }
 
 // isVerified reports whether an event is taken at its word, which one that any user could have logged is not.
-func (j *judge) isVerified(e gpu.Event) bool { return e.Origin != gpu.OriginLog || j.review }
+func (j *evaluator) isVerified(e gpu.Event) bool { return e.Origin != gpu.OriginLog || j.review }
 
 // observe takes in an event.
-func (j *judge) observe(raw gpu.Event) {
+func (j *evaluator) observe(raw gpu.Event) {
 	if !j.Cursors.advance(raw.Place) {
 		return
 	}
@@ -48,7 +48,7 @@ func (j *judge) observe(raw gpu.Event) {
 }
 
 // raise begins the finding of an event, or adds the event to the one that there is.
-func (j *judge) raise(r *record, check, reason string, e Event, c class, verified bool) {
+func (j *evaluator) raise(r *record, check, reason string, e Event, c class, verified bool) {
 	f := r.find(check, reason)
 	if f == nil {
 		if !j.makeRoom(r, c, verified) {
@@ -90,7 +90,7 @@ func (j *judge) raise(r *record, check, reason string, e Event, c class, verifie
 }
 
 // makeRoom reports whether a record can take one more finding of an event. At the limit, the mildest gives way to a graver one.
-func (j *judge) makeRoom(r *record, c class, verified bool) bool {
+func (j *evaluator) makeRoom(r *record, c class, verified bool) bool {
 	limit := maxUnverified
 	if verified {
 		limit = maxFindings
@@ -114,7 +114,7 @@ func (j *judge) makeRoom(r *record, c class, verified bool) bool {
 }
 
 // worsen raises the state of an event's finding. A GPU's first unhealthy Xid since a repair begins an incident.
-func (j *judge) worsen(r *record, f *finding, state State, at time.Time) {
+func (j *evaluator) worsen(r *record, f *finding, state State, at time.Time) {
 	ongoing := slices.ContainsFunc(r.Findings, func(other *finding) bool { return other.Check == xid && other.State == Unhealthy })
 	f.State, j.changed = state, true
 	// That nvidia-imex has stopped says nothing of the GPU.
@@ -130,7 +130,7 @@ func (j *judge) worsen(r *record, f *finding, state State, at time.Time) {
 }
 
 // age ends the findings that pass by themselves, and shows those whose sub-code never came.
-func (j *judge) age(r *record, now time.Time) {
+func (j *evaluator) age(r *record, now time.Time) {
 	j.end(r, func(f *finding) bool {
 		s := f.Event
 		if s == nil {

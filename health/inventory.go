@@ -9,7 +9,7 @@ import (
 // maxRecords bounds the records that lines of a log can cause.
 const maxRecords = 256
 
-func (j *judge) byUUID(uuid string) *record {
+func (j *evaluator) byUUID(uuid string) *record {
 	for _, r := range j.GPUs {
 		if r.Device.UUID == uuid {
 			return r
@@ -18,7 +18,7 @@ func (j *judge) byUUID(uuid string) *record {
 	return nil
 }
 
-func (j *judge) byAddress(address string) *record {
+func (j *evaluator) byAddress(address string) *record {
 	for _, r := range j.GPUs {
 		if address != "" && r.Device.PCIBusID == address {
 			return r
@@ -28,7 +28,7 @@ func (j *judge) byAddress(address string) *record {
 }
 
 // recordFor returns the record that an event belongs to, or nil if there is no room for one.
-func (j *judge) recordFor(e gpu.Event) *record {
+func (j *evaluator) recordFor(e gpu.Event) *record {
 	r := j.byAddress(e.PCIBusID)
 	// The UUID decides if the GPUs have changed places, or one was replaced, since the record was made.
 	if named := e.UUID != "" && !j.review && (e.Origin != gpu.OriginLog || r == nil); named && j.byUUID(e.UUID) != nil {
@@ -46,7 +46,7 @@ func (j *judge) recordFor(e gpu.Event) *record {
 }
 
 // drop forgets the records of GPUs that are no longer this machine's.
-func (j *judge) drop(gone func(*record) bool) {
+func (j *evaluator) drop(gone func(*record) bool) {
 	j.GPUs = slices.DeleteFunc(j.GPUs, func(r *record) bool {
 		if !gone(r) {
 			return false
@@ -59,7 +59,7 @@ func (j *judge) drop(gone func(*record) bool) {
 }
 
 // takeStock brings the records in line with the GPUs that are there.
-func (j *judge) takeStock(s *gpu.Snapshot) {
+func (j *evaluator) takeStock(s *gpu.Snapshot) {
 	j.noticeClone(s)
 	for i := range s.GPUs {
 		g := &s.GPUs[i]
@@ -103,7 +103,7 @@ func (j *judge) takeStock(s *gpu.Snapshot) {
 }
 
 // noticeClone forgets all GPUs if none of them is there and others are, as on a cloned image or a moved virtual machine.
-func (j *judge) noticeClone(s *gpu.Snapshot) {
+func (j *evaluator) noticeClone(s *gpu.Snapshot) {
 	if s.DriverError != nil || !s.AllNamed() {
 		return
 	}
@@ -151,7 +151,7 @@ func (r *record) adopt(nameless *record) {
 }
 
 // complete returns the snapshot with exactly the GPUs that get a verdict, each of which then has a record.
-func (j *judge) complete(s *gpu.Snapshot) *gpu.Snapshot {
+func (j *evaluator) complete(s *gpu.Snapshot) *gpu.Snapshot {
 	if s.DriverError == nil && !s.Paused {
 		j.withheld = s.Withheld
 	}
@@ -198,7 +198,7 @@ func (j *judge) complete(s *gpu.Snapshot) *gpu.Snapshot {
 }
 
 // strays returns the records that only a log knows of: those with no UUID and no GPU in the snapshot.
-func (j *judge) strays(s *gpu.Snapshot) (strays []*record) {
+func (j *evaluator) strays(s *gpu.Snapshot) (strays []*record) {
 	for _, r := range j.GPUs {
 		if !r.Device.HasUUID() && !slices.ContainsFunc(s.GPUs, func(g gpu.GPU) bool { return g.UUID == r.Device.UUID }) {
 			strays = append(strays, r)

@@ -93,7 +93,7 @@ func addFindings(w *series.Writer, finding *series.Family, findings []Finding, l
 
 // noteFailures copies the counts, so that a scrape never waits for a check.
 func (m *Monitor) noteFailures() {
-	if len(m.judge.failures) > 0 {
-		m.failures.Store(new(maps.Clone(m.judge.failures)))
+	if len(m.evaluator.failures) > 0 {
+		m.failures.Store(new(maps.Clone(m.evaluator.failures)))
 	}
 }

@@ -44,10 +44,10 @@ type Monitor struct {
 	// catchingUp is what the last judgement knew of the Sampler's logs.
 	catchingUp atomic.Bool
 
-	newest   atomic.Pointer[gpu.Snapshot]
-	mu       sync.Mutex
-	judge    *judge
-	examined *gpu.Snapshot
+	newest    atomic.Pointer[gpu.Snapshot]
+	mu        sync.Mutex
+	evaluator *evaluator
+	examined  *gpu.Snapshot
 }
 
 // NewMonitor starts a Monitor. It fails only on a wrong option. Close it before its Sampler.
@@ -61,10 +61,10 @@ func NewMonitor(sampler *gpu.Sampler, options ...Option) (*Monitor, error) {
 	if c.stateFile != "" {
 		m.keeper, stored = openKeeper(c.stateFile, c.log)
 	}
-	m.judge = newJudge(c, stored)
-	m.judge.noteBoot(kernlog.BootID(c.procfs))
-	m.judge.changed = true // So that trouble with the file shows from the start.
-	_, _ = m.publish(nil)  // Such trouble is in the metrics.
+	m.evaluator = newEvaluator(c, stored)
+	m.evaluator.noteBoot(kernlog.BootID(c.procfs))
+	m.evaluator.changed = true // So that trouble with the file shows from the start.
+	_, _ = m.publish(nil)      // Such trouble is in the metrics.
 
 	ctx, cancel := context.WithCancel(context.Background())
 	unobserve := sampler.ObserveFromStart(gpu.Observer{Event: m.onEvent, Snapshot: m.onSnapshot})
@@ -82,7 +82,7 @@ func NewMonitor(sampler *gpu.Sampler, options ...Option) (*Monitor, error) {
 func (m *Monitor) Close() error {
 	m.stop()
 	m.running.Wait()
-	_, err := m.publish(func(j *judge) error {
+	_, err := m.publish(func(j *evaluator) error {
 		j.changed = true
 		return nil
 	})
@@ -109,7 +109,7 @@ func (m *Monitor) Refresh() *Report {
 func (m *Monitor) Events() []Event {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.judge.history.all()
+	return m.evaluator.history.all()
 }
 
 // StoreError says why findings are not being stored. It is nil if they are, or if there is no state file.
@@ -124,14 +124,14 @@ func (m *Monitor) StoreError() error {
 func (m *Monitor) Checks() []CheckInfo {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.judge.rules.describe()
+	return m.evaluator.rules.describe()
 }
 
 // Rules returns the rules in force.
 func (m *Monitor) Rules() Rules {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.judge.rules
+	return m.evaluator.rules
 }
 
 // SetRules replaces the rules between two judgements, and judges by the new
@@ -140,7 +140,7 @@ func (m *Monitor) SetRules(rules Rules) error {
 	if err := rules.Validate(); err != nil {
 		return err
 	}
-	_, _ = m.publish(func(j *judge) error { // Trouble with the file is in the metrics.
+	_, _ = m.publish(func(j *evaluator) error { // Trouble with the file is in the metrics.
 		j.setRules(rules)
 		m.examined = nil
 		return nil
@@ -171,8 +171,8 @@ func wake(c chan struct{}) {
 
 func (m *Monitor) onEvent(e gpu.Event) {
 	m.mu.Lock()
-	m.judge.observe(e)
-	changed := m.judge.changed
+	m.evaluator.observe(e)
+	changed := m.evaluator.changed
 	m.mu.Unlock()
 	wake(m.wakeJudge)
 	if changed || e.Code == xidRecovery {
@@ -243,10 +243,10 @@ func (m *Monitor) keepJudging(ctx context.Context) {
 
 // publish makes a change, if there is one, and judges. It stores the result
 // before it shows it, so that no crash loses a finding that someone has seen.
-func (m *Monitor) publish(change func(*judge) error) (*Report, error) {
+func (m *Monitor) publish(change func(*evaluator) error) (*Report, error) {
 	m.publishing.Lock()
 	defer m.publishing.Unlock()
-	j := m.judge
+	j := m.evaluator
 
 	// It is asked first, so that all the events of a log that has caught up are in this judgement.
 	catchingUp := m.sampler.CatchingUp()
@@ -289,16 +289,16 @@ func (m *Monitor) publish(change func(*judge) error) (*Report, error) {
 
 func (m *Monitor) examineNewest() {
 	if s := m.newest.Load(); s != m.examined {
-		first := m.judge.latest == nil
+		first := m.evaluator.latest == nil
 		m.examined = s
-		m.judge.examine(s)
-		m.judge.changed = m.judge.changed || first
+		m.evaluator.examine(s)
+		m.evaluator.changed = m.evaluator.changed || first
 	}
 }
 
 // tellSampler has the metrics show the same GPUs as the verdicts.
 func (m *Monitor) tellSampler() {
-	j := m.judge
+	j := m.evaluator
 	for _, d := range j.dropped {
 		m.sampler.Forget(d)
 	}

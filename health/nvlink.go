@@ -58,7 +58,7 @@ func examineLinks(e *Exam, up float64) {
 	before := e.learn(&e.record.Baseline.NVLinks, up)
 	// Bridged and unbridged cards may share a machine, but on a switch board all GPUs are wired alike.
 	theirs, anyUp, switched := 0.0, up > 0, onSwitchBoard(r)
-	e.likeGPUs(func(g *gpu.GPU) {
+	e.peerGPUs(func(g *gpu.GPU) {
 		n, _ := linksUp(&g.Readings)
 		anyUp = anyUp || n > 0
 		if switched || onSwitchBoard(&g.Readings) {
@@ -73,7 +73,7 @@ func examineLinks(e *Exam, up float64) {
 	if (registering || !anyUp) && e.record.links == linksUnseen {
 		e.record.links = linksTraining
 	}
-	starting := e.record.links == linksTraining && e.Node.Time.Sub(e.judge.driverSince) < e.duration(linksTrainFor)
+	starting := e.record.links == linksTraining && e.Node.Time.Sub(e.evaluator.driverSince) < e.duration(linksTrainFor)
 
 	c := Condition{Reason: reason, State: Unhealthy, Action: ResetGPU}
 	switch {
@@ -105,7 +105,7 @@ func examineSavedLinks(e *Exam, up float64) {
 	inactive := e.GPU.Readings.NVLink.Count(gpu.LinkInactive).Or(0)
 	onBoard := onSwitchBoard(&e.GPU.Readings) || baseboardModel.MatchString(e.GPU.Model)
 	peers, theirs := 0, 0.0
-	e.likeGPUs(func(g *gpu.GPU) {
+	e.peerGPUs(func(g *gpu.GPU) {
 		if n, ok := linksUp(&g.Readings); ok {
 			peers, theirs = peers+1, max(theirs, n)
 		}

@@ -52,7 +52,7 @@ func examineWidth(e *Exam, width float64, savingPower bool) {
 	before := e.learn(&e.record.Baseline.PCIeWidth, width)
 	// Where many are as narrow, that is how the machine was built.
 	wider, same, theirs := 0, 1, 0.0
-	e.likeGPUs(func(g *gpu.GPU) {
+	e.peerGPUs(func(g *gpu.GPU) {
 		if w, ok := g.Readings.PCIe.Width.Get(); ok && w > width {
 			wider, theirs = wider+1, max(theirs, w)
 		} else if ok {

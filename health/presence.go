@@ -78,7 +78,7 @@ func examineAnswer(e *Exam) {
 }
 
 // isOnlySlow reports whether a GPU that is over its time answered the read before, and may yet answer this one.
-func (j *judge) isOnlySlow(g *gpu.GPU, now time.Time) bool {
+func (j *evaluator) isOnlySlow(g *gpu.GPU, now time.Time) bool {
 	limit := seconds(j.rules.setting(presence, hungFor))
 	return g.Status == gpu.StatusHung && g.Late != nil && g.Late.Took < limit && now.Sub(g.StatusSince) < limit
 }
@@ -114,7 +114,7 @@ func examineNode(e *Exam) {
 // shortfall returns the counts of the first expectation that the node does not meet, or two zeros.
 // A GPU that is down or withheld counts as there: it has a finding of its own, or is none of our business.
 func shortfall(e *Exam) (has, want int) {
-	expectations := e.judge.rules.Expectations
+	expectations := e.evaluator.rules.Expectations
 	for i := range expectations {
 		x := &expectations[i]
 		like, nameless, overridden := 0, len(e.Node.Withheld), false

@@ -26,8 +26,8 @@ var recoveryCheck = &check{
 		case gpu.RecoveryNone:
 			e.Pass(reason)
 			// The driver logs no Xid 154 when it stops asking for what needs no reset.
-			if !e.judge.review {
-				e.judge.endRecoveryWithoutReset(e.record, func(f *finding) bool { return e.Node.Time.Sub(f.Event.Last) > readLag })
+			if !e.evaluator.review {
+				e.evaluator.endRecoveryWithoutReset(e.record, func(f *finding) bool { return e.Node.Time.Sub(f.Event.Last) > readLag })
 			}
 		default:
 			class := classOfRecovery(asked)
@@ -71,7 +71,7 @@ func asksFor(asked gpu.RecoveryAction) string {
 }
 
 // endRecoveryWithoutReset ends the finding of an Xid 154 that asked for no reset, if over agrees.
-func (j *judge) endRecoveryWithoutReset(r *record, over func(*finding) bool) {
+func (j *evaluator) endRecoveryWithoutReset(r *record, over func(*finding) bool) {
 	j.end(r, func(f *finding) bool { return f.isRecoveryWithoutReset() && over(f) })
 }
 

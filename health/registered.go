@@ -6,7 +6,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-func (j *judge) registrationOf(uuid string) *gpu.Registration {
+func (j *evaluator) registrationOf(uuid string) *gpu.Registration {
 	for i := range j.registrations {
 		if r := &j.registrations[i]; r.Device.UUID == uuid {
 			return &r.Registration
@@ -17,7 +17,7 @@ func (j *judge) registrationOf(uuid string) *gpu.Registration {
 
 // expectRegistered gives each registered GPU a record, so that it is missed if
 // it is not there. Whether it was replaced is for the registry to say.
-func (j *judge) expectRegistered(s *gpu.Snapshot) {
+func (j *evaluator) expectRegistered(s *gpu.Snapshot) {
 	j.drop(func(r *record) bool { return r.Hearsay && j.registrationOf(r.Device.UUID) == nil })
 	for _, registered := range j.registrations {
 		r := j.byUUID(registered.Device.UUID)
@@ -35,7 +35,7 @@ func (j *judge) expectRegistered(s *gpu.Snapshot) {
 }
 
 // annotate returns the snapshot with each GPU's registration and workloads.
-func (j *judge) annotate(s *gpu.Snapshot) *gpu.Snapshot {
+func (j *evaluator) annotate(s *gpu.Snapshot) *gpu.Snapshot {
 	if len(j.registrations) == 0 && j.workloads == nil {
 		return s
 	}

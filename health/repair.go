@@ -13,7 +13,7 @@ import (
 const readLag = 5 * time.Second
 
 // end removes the findings that are over.
-func (j *judge) end(r *record, over func(*finding) bool) {
+func (j *evaluator) end(r *record, over func(*finding) bool) {
 	r.Findings = slices.DeleteFunc(r.Findings, func(f *finding) bool {
 		ended := over(f)
 		j.changed = j.changed || ended && (f.Event == nil || !f.Event.Hidden)
@@ -26,7 +26,7 @@ const onReboot = ^kernlog.Ending(0)
 
 // repair ends the findings of the events up to a time, except those that need
 // a person or another cure. A repair that anyone could have logged ends only such findings.
-func (j *judge) repair(r *record, how kernlog.Ending, at time.Time, verified bool) {
+func (j *evaluator) repair(r *record, how kernlog.Ending, at time.Time, verified bool) {
 	before := func(t time.Time) bool { return j.review || !t.After(at) } // A review goes by order alone.
 	cured := func(f *finding) bool {
 		switch {
@@ -47,7 +47,7 @@ func (j *judge) repair(r *record, how kernlog.Ending, at time.Time, verified boo
 	}
 }
 
-func (j *judge) repairAll(how kernlog.Ending, at time.Time, verified bool) {
+func (j *evaluator) repairAll(how kernlog.Ending, at time.Time, verified bool) {
 	for _, r := range j.records() {
 		j.repair(r, how, at, verified)
 		if verified && (j.review || r.Contained.At.Before(at)) {
@@ -57,7 +57,7 @@ func (j *judge) repairAll(how kernlog.Ending, at time.Time, verified bool) {
 }
 
 // lastEvent is the time of the newest event behind any finding.
-func (j *judge) lastEvent() (last time.Time) {
+func (j *evaluator) lastEvent() (last time.Time) {
 	for _, r := range j.records() {
 		for _, f := range r.Findings {
 			if f.Event != nil && f.Event.Last.After(last) {
@@ -69,7 +69,7 @@ func (j *judge) lastEvent() (last time.Time) {
 }
 
 // noteBoot must come before any event of a new boot.
-func (j *judge) noteBoot(id string) {
+func (j *evaluator) noteBoot(id string) {
 	if id == "" || id == j.BootID {
 		return
 	}
@@ -85,7 +85,7 @@ func (j *judge) noteBoot(id string) {
 }
 
 // noteDriver finds reloads of the driver.
-func (j *judge) noteDriver(s *gpu.Snapshot) {
+func (j *evaluator) noteDriver(s *gpu.Snapshot) {
 	if err := s.DriverError; err != nil {
 		j.unloaded = j.unloaded || err.Reason == gpu.ReasonDriverNotLoaded
 		j.driverSince = time.Time{}
@@ -112,7 +112,7 @@ func (j *judge) noteDriver(s *gpu.Snapshot) {
 }
 
 // noteReset finds the two signs by which readings show that a GPU was reset.
-func (j *judge) noteReset(r *record, readings *gpu.Readings, now time.Time) {
+func (j *evaluator) noteReset(r *record, readings *gpu.Readings, now time.Time) {
 	reset := func(at time.Time) {
 		j.repair(r, kernlog.OnReset, at, true)
 		r.Repaired, j.dirty = at, true
@@ -142,7 +142,7 @@ func (j *judge) noteReset(r *record, readings *gpu.Readings, now time.Time) {
 }
 
 // clear ends all findings of a record, on an operator's word, and has its baselines learnt anew.
-func (j *judge) clear(r *record, now time.Time) {
+func (j *evaluator) clear(r *record, now time.Time) {
 	g := j.latest.Find(r.Device.UUID)
 	unseen := j.latest.Paused || g != nil && !g.Up()
 	j.end(r, func(f *finding) bool {

@@ -18,7 +18,7 @@ func Review(snapshot *gpu.Snapshot, events []gpu.Event, options ...Option) (*Rep
 	if err != nil {
 		return nil, err
 	}
-	j := newJudge(c, nil)
+	j := newEvaluator(c, nil)
 	j.review = true
 	var end time.Time
 	named := map[string]string{}
@@ -65,7 +65,7 @@ func Rehearse(snapshot *gpu.Snapshot, events []gpu.Event, lasting time.Duration,
 	if err != nil {
 		return nil, err
 	}
-	j := newJudge(c, nil)
+	j := newEvaluator(c, nil)
 	examineAfter := func(elapsed time.Duration) {
 		s := *snapshot
 		s.Time = s.Time.Add(elapsed)

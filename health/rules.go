@@ -128,13 +128,13 @@ func (r *Rules) setting(check string, s *Setting) float64 {
 
 // runs reports whether a check is built in, or is added and not disabled.
 // A disabled built-in check goes on unseen, since the others lean on what it learns.
-func (j *judge) runs(name string) bool {
+func (j *evaluator) runs(name string) bool {
 	return slices.ContainsFunc(j.builtIn, func(c *check) bool { return c.name == name }) ||
 		!j.rules.Tunings[name].Disabled && slices.ContainsFunc(j.rules.Checks, func(c Check) bool { return c.Name() == name })
 }
 
 // setRules ends the findings of the checks that are gone, which nothing else ever would.
-func (j *judge) setRules(rules Rules) {
+func (j *evaluator) setRules(rules Rules) {
 	before := j.rules
 	j.rules, j.builtIn = rules, rules.builtInChecks()
 	for _, r := range j.records() {
@@ -158,8 +158,8 @@ func (x *Expectation) applies(model string) bool { return x.Applies == nil || x.
 
 // expected returns all that the rules say of the GPU.
 func (e *Exam) expected() (all Expectation) {
-	for i := range e.judge.rules.Expectations {
-		if x := &e.judge.rules.Expectations[i]; x.applies(e.GPU.Model) {
+	for i := range e.evaluator.rules.Expectations {
+		if x := &e.evaluator.rules.Expectations[i]; x.applies(e.GPU.Model) {
 			override(&all.NVLinks, x.NVLinks)
 			override(&all.PCIeWidth, x.PCIeWidth)
 			override(&all.ECC, x.ECC)

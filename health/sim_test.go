@@ -37,7 +37,7 @@ func TestNoFalseAlarmInAThousandGPUDaysAtLength(t *testing.T) {
 				now := time.Unix(1_800_000_000, 0)
 				source := testkit.Must(sim.NewSource(sim.WithGPUs(gpus...), sim.WithSeed(uint64(seed)), sim.WithClock(func() time.Time { return now })))
 				inventory := testkit.Must(source.Discover(t.Context()))
-				j := newJudge(testkit.Must(newConfig(nil)), nil)
+				j := newEvaluator(testkit.Must(newConfig(nil)), nil)
 				s := &gpu.Snapshot{Driver: inventory.Driver, GPUs: make([]gpu.GPU, len(gpus))}
 				for range steps {
 					now = now.Add(judgeEvery)

@@ -52,7 +52,7 @@ func (s *state) Valid() bool {
 	return true
 }
 
-func (j *judge) marshal() ([]byte, error) {
+func (j *evaluator) marshal() ([]byte, error) {
 	s := j.state
 	s.Events, s.LastEventID = j.history.all(), j.history.lastID
 	return json.Marshal(s)

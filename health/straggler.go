@@ -27,7 +27,7 @@ var stragglerCheck = &check{
 			return
 		}
 		theirs := make([]float64, 0, 16)
-		e.likeGPUs(func(g *gpu.GPU) {
+		e.peerGPUs(func(g *gpu.GPU) {
 			other := &g.Readings
 			if v, ok := other.ClockHertz.SM.Get(); ok && other.UtilizationRatio.Or(0) >= full &&
 				other.PowerLimitWatts.Or(0) <= r.PowerLimitWatts.Or(0) && !otherJobs(e.GPU, g) && sameJob(r, other, e.value(sameMemory)) {

@@ -8,7 +8,7 @@ import (
 )
 
 // nameProcess fills in whom an event hit, if its source could not say and only one process was there.
-func (j *judge) nameProcess(e *gpu.Event) {
+func (j *evaluator) nameProcess(e *gpu.Event) {
 	if e.Origin != gpu.OriginDriver || j.latest == nil {
 		return
 	}
@@ -29,7 +29,7 @@ const maxHit = 16
 const maxHitOnNode = 64
 
 // workloadsHit says whom an event hit. Who held the GPU at the time of an old line is not known.
-func (j *judge) workloadsHit(e gpu.Event, state State) (hit []gpu.Holder) {
+func (j *evaluator) workloadsHit(e gpu.Event, state State) (hit []gpu.Holder) {
 	switch {
 	case j.workloads == nil || j.latest == nil || e.Place.Backlog:
 		return nil
@@ -56,7 +56,7 @@ func (j *judge) workloadsHit(e gpu.Event, state State) (hit []gpu.Holder) {
 	return hit
 }
 
-func (j *judge) allWorkloads() (all []gpu.Holder) {
+func (j *evaluator) allWorkloads() (all []gpu.Holder) {
 	held := j.workloads(j.latest)
 	for i := range j.latest.GPUs {
 		for _, w := range held[j.latest.GPUs[i].UUID] {

@@ -27,15 +27,15 @@ var xidCheck = &check{
 	settings: []*Setting{otherXidFor, incidentCount, incidentWindow},
 	examine: func(e *Exam) {
 		// Programs can cause a 109, so it takes the driver's word to condemn the GPU.
-		_, overridden := e.judge.rules.Xids[109]
+		_, overridden := e.evaluator.rules.Xids[109]
 		if f := e.record.find(xid, "xid_109"); f != nil && !overridden && f.State == Degraded && !f.Event.Unverified && needsReset(e.GPU.Readings.RecoveryAction) {
-			e.judge.worsen(e.record, f, Unhealthy, f.Event.Last)
+			e.evaluator.worsen(e.record, f, Unhealthy, f.Event.Last)
 		}
 	},
 }
 
 // observeXid takes in an Xid or an SXid.
-func (j *judge) observeXid(raw gpu.Event, verified bool) {
+func (j *evaluator) observeXid(raw gpu.Event, verified bool) {
 	r := j.Node
 	if raw.Kind == gpu.EventXid {
 		if j.latest == nil && !j.review && raw.PCIBusID == "" && j.byUUID(raw.UUID) == nil && len(j.unplaced) < maxRecords {
@@ -82,7 +82,7 @@ func (j *judge) observeXid(raw gpu.Event, verified bool) {
 }
 
 // noteRecovered takes in an Xid 154 that says that the driver no longer asks for recovery.
-func (j *judge) noteRecovered(r *record, raw gpu.Event, verified bool) {
+func (j *evaluator) noteRecovered(r *record, raw gpu.Event, verified bool) {
 	if before, _ := recoveryIn(raw.Detail); needsReset(before) {
 		j.repair(r, kernlog.OnReset, raw.Time, verified)
 	}

@@ -69,8 +69,8 @@ func TestSeededSharesAndRates(t *testing.T) {
 	var busy, idle, faulty, all float64
 	for elapsed := time.Duration(0); elapsed < 500*time.Hour; elapsed += 2 * time.Hour {
 		for _, n := range c.Nodes() {
-			faulty += float64(len(c.faultsAt(n, elapsed)))
-			for _, tenant := range c.tenantsAt(n, elapsed) {
+			faulty += float64(len(simcluster.FaultsAt(c, n, elapsed)))
+			for _, tenant := range simcluster.TenantsAt(c, n, elapsed) {
 				if all++; tenant.Utilization.High > 0 {
 					busy++
 				} else if tenant.Kind != "" {

@@ -10,7 +10,7 @@ import (
 
 // A judge turns snapshots and events into reports. It has no clock, disk or
 // goroutine of its own, and is not safe for concurrent use.
-type judge struct {
+type evaluator struct {
 	state
 	config
 	builtIn []*check
@@ -44,8 +44,8 @@ type judge struct {
 	failures map[string]uint64
 }
 
-func newJudge(c config, stored *state) *judge {
-	j := &judge{config: c, builtIn: builtIn(), failures: map[string]uint64{}}
+func newEvaluator(c config, stored *state) *evaluator {
+	j := &evaluator{config: c, builtIn: builtIn(), failures: map[string]uint64{}}
 	if stored != nil {
 		j.state = *stored
 		j.history.load(stored.Events, stored.LastEventID)
@@ -60,7 +60,7 @@ func newJudge(c config, stored *state) *judge {
 }
 
 // examine runs the checks on a snapshot.
-func (j *judge) examine(s *gpu.Snapshot) {
+func (j *evaluator) examine(s *gpu.Snapshot) {
 	if j.registered != nil {
 		j.registrations = j.registered(s)
 	}
@@ -84,11 +84,11 @@ func (j *judge) examine(s *gpu.Snapshot) {
 	j.unplaced = nil
 
 	j.noteMIG(s)
-	examineNode(&Exam{Node: s, judge: j, check: presence, record: j.Node})
+	examineNode(&Exam{Node: s, evaluator: j, check: presence, record: j.Node})
 	for i := range s.GPUs {
 		j.examineGPU(&s.GPUs[i], s)
 	}
-	examineNodeLines(&Exam{Node: s, judge: j, check: driverLog, record: j.Node})
+	examineNodeLines(&Exam{Node: s, evaluator: j, check: driverLog, record: j.Node})
 	if s.DriverError == nil {
 		for _, r := range j.strays(s) {
 			j.end(r, func(f *finding) bool { return f.Event == nil })
@@ -100,7 +100,7 @@ func (j *judge) examine(s *gpu.Snapshot) {
 }
 
 // endPause takes the time of a pause out of how long the driver has not worked, which decides when a node is drained.
-func (j *judge) endPause(now time.Time) {
+func (j *evaluator) endPause(now time.Time) {
 	if j.pausedAt.IsZero() {
 		return
 	}
@@ -115,7 +115,7 @@ func (j *judge) endPause(now time.Time) {
 }
 
 // noteMIG starts baselines anew where MIG mode has changed. That also ends the links of a card that is bridged to it.
-func (j *judge) noteMIG(s *gpu.Snapshot) {
+func (j *evaluator) noteMIG(s *gpu.Snapshot) {
 	for i := range s.GPUs {
 		r, mig := j.byUUID(s.GPUs[i].UUID), s.GPUs[i].Readings.MIGEnabled
 		if !mig.Present() || mig == r.Baseline.MIG {
@@ -130,9 +130,9 @@ func (j *judge) noteMIG(s *gpu.Snapshot) {
 	}
 }
 
-func (j *judge) examineGPU(g *gpu.GPU, s *gpu.Snapshot) {
+func (j *evaluator) examineGPU(g *gpu.GPU, s *gpu.Snapshot) {
 	r := j.byUUID(g.UUID)
-	e := &Exam{GPU: g, Node: s, judge: j, record: r}
+	e := &Exam{GPU: g, Node: s, evaluator: j, record: r}
 	readAt := s.Time
 	if j.isOnlySlow(g, s.Time) {
 		// Its readings are too old to export, but the checks can use them.
@@ -165,7 +165,7 @@ func (j *judge) examineGPU(g *gpu.GPU, s *gpu.Snapshot) {
 }
 
 // run runs one check. One that panics is counted, and condemns nothing.
-func (j *judge) run(e *Exam, name string, examine func(*Exam)) {
+func (j *evaluator) run(e *Exam, name string, examine func(*Exam)) {
 	defer func() {
 		if p := recover(); p != nil {
 			if j.failures[name]++; j.failures[name] == 1 {
@@ -178,7 +178,7 @@ func (j *judge) run(e *Exam, name string, examine func(*Exam)) {
 }
 
 // report gives the verdicts as they stand.
-func (j *judge) report(now time.Time) *Report {
+func (j *evaluator) report(now time.Time) *Report {
 	s := j.latest
 	if s == nil {
 		// The GPUs that are remembered keep their findings even before the first read.
@@ -235,7 +235,7 @@ func (j *judge) report(now time.Time) *Report {
 }
 
 // showsOnNode reports whether a finding of a GPU that only a log knows is the node's to show.
-func (j *judge) showsOnNode(r *record, f Finding) bool {
+func (j *evaluator) showsOnNode(r *record, f Finding) bool {
 	address := r.Device.PCIBusID
 	switch {
 	case slices.Contains(j.withheld, address):
