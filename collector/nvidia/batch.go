@@ -15,7 +15,7 @@ import (
 // A batch holds the readings that one call of GetFieldValues gives together.
 type batch struct {
 	fields []*field
-	// The request of the read under way, kept to save allocation.
+	// asked and values are the request of the current read. They are reused to save allocation.
 	asked  []*field
 	values []nvml.FieldValue
 }
@@ -23,10 +23,12 @@ type batch struct {
 // A field is one reading of a batch.
 type field struct {
 	schedule
-	id, scope uint32
-	unit      unit
-	set       func(gpu.Value)
-	// needed, if set, can excuse the field.
+	id uint32
+	// scope picks the NVLink, for a field that each link has.
+	scope uint32
+	unit  unit
+	set   func(gpu.Value)
+	// needed, if set, says whether the field is to be asked for at all.
 	needed func() bool
 }
 
@@ -52,7 +54,7 @@ func (f *field) scoped(scope uint32) *field {
 // failed reports whether the field is not giving its reading.
 func (f *field) failed() bool { return !f.ok() }
 
-// fail clears the reading, unless that comes from a stand-in.
+// fail clears the reading, unless the reading comes from a fallback.
 func (f *field) fail(ret nvml.Return, now time.Time) {
 	if f.ok() {
 		f.set(gpu.Value{})
@@ -60,14 +62,19 @@ func (f *field) fail(ret nvml.Return, now time.Time) {
 	f.note(ret, now)
 }
 
-// readFields asks for all fields that are due. The caller holds the gate.
+// readFields asks for all fields that are due. The caller holds the lock for exclusive calls.
 func (d *device) readFields() {
 	b := d.fields
-	b.asked, b.values = b.asked[:0], b.values[:0]
+	b.asked = b.asked[:0]
+	b.values = b.values[:0]
 	for _, f := range b.fields {
 		if f.due(d.now) && (f.needed == nil || f.needed()) {
 			b.asked = append(b.asked, f)
-			b.values = append(b.values, nvml.FieldValue{FieldId: f.id, ScopeId: f.scope, NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)})
+			b.values = append(b.values, nvml.FieldValue{
+				FieldId:    f.id,
+				ScopeId:    f.scope,
+				NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED),
+			})
 		}
 	}
 	if len(b.asked) == 0 {
@@ -75,21 +82,21 @@ func (d *device) readFields() {
 	}
 	ret := d.call("nvmlDeviceGetFieldValues", func() nvml.Return { return d.handle.GetFieldValues(b.values) })
 	for i, f := range b.asked {
-		own := nvml.Return(b.values[i].NvmlReturn)
+		fieldRet := nvml.Return(b.values[i].NvmlReturn)
 		switch {
 		case ret != nvml.SUCCESS:
 			f.fail(ret, d.now)
-		case own != nvml.SUCCESS:
-			d.observe(own)
-			f.fail(own, d.now)
+		case fieldRet != nvml.SUCCESS:
+			d.observe(fieldRet)
+			f.fail(fieldRet, d.now)
 		default:
 			f.set(decode(&b.values[i], f.unit))
-			f.note(own, d.now)
+			f.note(fieldRet, d.now)
 		}
 	}
 }
 
-// abandon clears the readings that are due, when the gate cannot be had.
+// abandon clears the readings that are due, when the lock for exclusive calls cannot be had.
 func (b *batch) abandon(now time.Time) {
 	for _, f := range b.fields {
 		if f.due(now) {
@@ -100,7 +107,8 @@ func (b *batch) abandon(now time.Time) {
 }
 
 func decode(v *nvml.FieldValue, u unit) gpu.Value {
-	raw, order := v.Value[:], binary.NativeEndian
+	raw := v.Value[:]
+	order := binary.NativeEndian
 	switch nvml.ValueType(v.ValueType) {
 	case nvml.VALUE_TYPE_DOUBLE:
 		return gpu.Some(u(math.Float64frombits(order.Uint64(raw))))

@@ -14,13 +14,16 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// A bus is the GPUs on the PCI bus, by the kernel driver that has them.
+// A bus holds the addresses of the GPUs on the PCI bus, by the kernel driver that is bound to them.
 type bus struct {
-	nvidia, none, other []string
+	nvidiaDriver []string
+	noDriver     []string
+	otherDriver  []string
 }
 
 // scanBus reads only what the kernel has cached, so a broken GPU cannot block it.
-func scanBus(sysfs string) (b bus) {
+func scanBus(sysfs string) bus {
+	var b bus
 	root := filepath.Join(sysfs, "bus/pci/devices")
 	entries, _ := os.ReadDir(root) // With no sysfs there is nothing to compare.
 	for _, entry := range entries {
@@ -29,37 +32,45 @@ func scanBus(sysfs string) (b bus) {
 		if !ok || !isGPU(dir) {
 			continue
 		}
-		switch link, err := os.Readlink(filepath.Join(dir, "driver")); {
+		link, err := os.Readlink(filepath.Join(dir, "driver"))
+		switch {
 		case err != nil:
-			b.none = append(b.none, address)
+			b.noDriver = append(b.noDriver, address)
 		case filepath.Base(link) == "nvidia":
-			b.nvidia = append(b.nvidia, address)
+			b.nvidiaDriver = append(b.nvidiaDriver, address)
 		default:
-			b.other = append(b.other, address)
+			b.otherDriver = append(b.otherDriver, address)
 		}
 	}
 	return b
 }
 
 // compareBus sorts the GPUs on the bus into those that NVML ought to list, and those that it need not.
-func (n *driver) compareBus(into *gpu.Inventory) {
-	b := scanBus(n.sysfs)
-	into.Expected, into.Withheld = b.none, b.other
+func (drv *driver) compareBus(into *gpu.Inventory) {
+	b := scanBus(drv.sysfs)
+	into.Expected = b.noDriver
+	into.Withheld = b.otherDriver
+
+	bound := len(b.nvidiaDriver)
+	listsTooFew := drv.count < bound
 	// A container sees the host's whole bus, but only the device files of its own GPUs.
-	usable := len(b.nvidia)
-	if n.count < len(b.nvidia) {
-		usable = usableDeviceFiles(n.dev)
+	usable := bound
+	if listsTooFew {
+		usable = usableDeviceFiles(drv.dev)
 	}
-	for _, address := range b.nvidia {
-		// NVML makes its list at init, so it lacks a GPU that came back from a virtual machine since.
-		late := n.count < len(b.nvidia) && !slices.Contains(n.boundAtInit, address)
-		into.Stale = into.Stale || late
+	for _, address := range b.nvidiaDriver {
+		// NVML makes its list at init, so it lacks a GPU that has come back from a virtual machine since.
+		boundAfterInit := listsTooFew && !slices.Contains(drv.boundAtInit, address)
 		switch {
-		case usable >= len(b.nvidia) && !late:
-			into.Expected = append(into.Expected, address)
-		case late || usable <= n.count:
+		case boundAfterInit:
+			into.Stale = true
 			into.Withheld = append(into.Withheld, address)
-		default: // One of the container's own is gone, and only those who knew it can say which.
+		case usable >= bound:
+			into.Expected = append(into.Expected, address)
+		case usable <= drv.count:
+			into.Withheld = append(into.Withheld, address)
+		default:
+			// One of the container's own GPUs is gone. The bus does not show which, so no address is named.
 		}
 	}
 }
@@ -76,8 +87,10 @@ func isGPU(dir string) bool {
 func usableDeviceFiles(dev string) (usable int) {
 	entries, _ := os.ReadDir(dev)
 	for _, entry := range entries {
-		minor, ok := strings.CutPrefix(entry.Name(), "nvidia")
-		if _, err := strconv.Atoi(minor); ok && err == nil && mayOpen(filepath.Join(dev, entry.Name())) == nil {
+		minor, hasPrefix := strings.CutPrefix(entry.Name(), "nvidia")
+		_, err := strconv.Atoi(minor)
+		isGPUFile := hasPrefix && err == nil
+		if isGPUFile && mayOpen(filepath.Join(dev, entry.Name())) == nil {
 			usable++
 		}
 	}

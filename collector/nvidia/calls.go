@@ -10,126 +10,98 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// planCalls lists the readings that have a call of their own.
+// planCalls lists the readings that have a call of their own. fields.go lists those that come in one batch.
 func (d *device) planCalls() {
-	h, r := d.handle, &d.r
-	clock := func(every time.Duration, domain nvml.ClockType, into *gpu.Value) *step {
-		return scalar(every, "nvmlDeviceGetClockInfo", with(h.GetClockInfo, domain), mega, into)
-	}
-	maxClock := func(domain nvml.ClockType, into *gpu.Value) *step {
-		return scalar(once, "nvmlDeviceGetMaxClockInfo", with(h.GetMaxClockInfo, domain), mega, into)
-	}
-	limit := func(threshold nvml.TemperatureThresholds, into *gpu.Value) *step {
-		return scalar(once, "nvmlDeviceGetTemperatureThreshold", with(h.GetTemperatureThreshold, threshold), plain, into)
-	}
-	var throttles uint64 // The reasons that this GPU can have, or 0 if it does not say.
-
-	d.vitals = []*step{
-		call(live, "nvmlDeviceGetUtilizationRates", func() nvml.Return {
-			u, ret := h.GetUtilizationRates()
-			r.UtilizationRatio, r.MemoryBusyRatio = number(u.Gpu, ret, percent), number(u.Memory, ret, percent)
+	h := d.handle
+	r := &d.readings
+	d.probes = []*step{
+		call(everyRead, "nvmlDeviceGetUtilizationRates", func() nvml.Return {
+			rates, ret := h.GetUtilizationRates()
+			r.UtilizationRatio = number(rates.Gpu, ret, percent)
+			r.MemoryBusyRatio = number(rates.Memory, ret, percent)
 			return ret
 		}),
 		memory(h, &r.Memory),
-		scalar(live, "nvmlDeviceGetTemperature", with(h.GetTemperature, nvml.TEMPERATURE_GPU), plain, &r.TemperatureCelsius).
-			or(scalar(live, "nvmlDeviceGetTemperatureV", d.temperatureV, plain, &r.TemperatureCelsius)),
-		scalar(live, "nvmlDeviceGetPowerUsage", h.GetPowerUsage, milli, &r.PowerWatts),
-		clock(live, nvml.CLOCK_SM, &r.ClockHertz.SM),
+		d.planTemperature(),
+		scalar(everyRead, "nvmlDeviceGetPowerUsage", h.GetPowerUsage, milli, &r.PowerWatts),
+		d.planClock(everyRead, nvml.CLOCK_SM, &r.ClockHertz.SM),
 	}
 
 	d.details = []*step{
 		d.planEvents(),
-		scalar(live, "nvmlDeviceGetEncoderUtilization", first(h.GetEncoderUtilization), percent, &r.EncoderUtilizationRatio),
-		scalar(live, "nvmlDeviceGetDecoderUtilization", first(h.GetDecoderUtilization), percent, &r.DecoderUtilizationRatio),
-		scalar(live, "nvmlDeviceGetMarginTemperature", d.margin, plain, &r.TemperatureMarginCelsius),
-		clock(live, nvml.CLOCK_GRAPHICS, &r.ClockHertz.Graphics),
-		clock(live, nvml.CLOCK_MEM, &r.ClockHertz.Memory),
-		clock(seldom, nvml.CLOCK_VIDEO, &r.ClockHertz.Video),
-		scalar(seldom, "nvmlDeviceGetPerformanceState", d.performanceState, plain, &r.PerformanceState).following(&r.ClockHertz.Memory),
-		store(once, "nvmlDeviceGetSupportedClocksEventReasons", h.GetSupportedClocksEventReasons, &throttles).
-			or(store(once, "nvmlDeviceGetSupportedClocksThrottleReasons", h.GetSupportedClocksThrottleReasons, &throttles)),
-		throttle("nvmlDeviceGetCurrentClocksEventReasons", h.GetCurrentClocksEventReasons, &throttles, r).
-			or(throttle("nvmlDeviceGetCurrentClocksThrottleReasons", h.GetCurrentClocksThrottleReasons, &throttles, r)),
-		scalar(recent, "nvmlDeviceGetCurrPcieLinkGeneration", h.GetCurrPcieLinkGeneration, plain, &r.PCIe.Generation),
-		scalar(recent, "nvmlDeviceGetCurrPcieLinkWidth", h.GetCurrPcieLinkWidth, plain, &r.PCIe.Width),
+		scalar(everyRead, "nvmlDeviceGetEncoderUtilization",
+			first(h.GetEncoderUtilization), percent, &r.EncoderUtilizationRatio),
+		scalar(everyRead, "nvmlDeviceGetDecoderUtilization",
+			first(h.GetDecoderUtilization), percent, &r.DecoderUtilizationRatio),
+		scalar(everyRead, "nvmlDeviceGetMarginTemperature", d.margin, plain, &r.TemperatureMarginCelsius),
+		d.planClock(everyRead, nvml.CLOCK_GRAPHICS, &r.ClockHertz.Graphics),
+		d.planClock(everyRead, nvml.CLOCK_MEM, &r.ClockHertz.Memory),
+		d.planClock(everyMinute, nvml.CLOCK_VIDEO, &r.ClockHertz.Video),
+		scalar(everyMinute, "nvmlDeviceGetPerformanceState", d.performanceState, plain, &r.PerformanceState).
+			dueOnChangeOf(&r.ClockHertz.Memory),
+		scalar(every10s, "nvmlDeviceGetCurrPcieLinkGeneration", h.GetCurrPcieLinkGeneration, plain, &r.PCIe.Generation),
+		scalar(every10s, "nvmlDeviceGetCurrPcieLinkWidth", h.GetCurrPcieLinkWidth, plain, &r.PCIe.Width),
 		store(once, "nvmlDeviceGetVirtualizationMode", h.GetVirtualizationMode, &d.virtualization),
 		d.planFabric(),
 		d.planLicense(),
-		call(seldom, "nvmlDeviceGetBAR1MemoryInfo", func() nvml.Return {
-			m, ret := h.GetBAR1MemoryInfo()
-			r.BAR1 = memoryOf(m.Bar1Total, m.Bar1Used, m.Bar1Free, ret)
+		call(everyMinute, "nvmlDeviceGetBAR1MemoryInfo", func() nvml.Return {
+			bar1, ret := h.GetBAR1MemoryInfo()
+			r.BAR1 = memoryOf(bar1.Bar1Total, bar1.Bar1Used, bar1.Bar1Free, ret)
 			return ret
 		}),
-		enabled(seldom, "nvmlDeviceGetPersistenceMode", h.GetPersistenceMode, &r.PersistenceMode),
-		enabled(seldom, "nvmlDeviceGetDisplayActive", h.GetDisplayActive, &r.DisplayActive),
-		enabled(seldom, "nvmlDeviceGetDisplayMode", h.GetDisplayMode, &r.DisplayAttached),
-		named(seldom, "nvmlDeviceGetComputeMode", h.GetComputeMode, computeModes, &r.ComputeMode),
+		enabled(everyMinute, "nvmlDeviceGetPersistenceMode", h.GetPersistenceMode, &r.PersistenceMode),
+		enabled(everyMinute, "nvmlDeviceGetDisplayActive", h.GetDisplayActive, &r.DisplayActive),
+		enabled(everyMinute, "nvmlDeviceGetDisplayMode", h.GetDisplayMode, &r.DisplayAttached),
+		named(everyMinute, "nvmlDeviceGetComputeMode", h.GetComputeMode, computeModes, &r.ComputeMode),
+	}
+	d.planThrottleReasons()
+	d.planLimits()
+	d.planFans()
+}
 
+// planLimits lists the limits of the hardware, which never change.
+func (d *device) planLimits() {
+	h := d.handle
+	r := &d.readings
+	maxClock := func(domain nvml.ClockType, into *gpu.Value) *step {
+		return scalar(once, "nvmlDeviceGetMaxClockInfo", with(h.GetMaxClockInfo, domain), mega, into)
+	}
+	temperature := func(threshold nvml.TemperatureThresholds, into *gpu.Value) *step {
+		read := with(h.GetTemperatureThreshold, threshold)
+		return scalar(once, "nvmlDeviceGetTemperatureThreshold", read, plain, into)
+	}
+	d.details = append(d.details,
 		maxClock(nvml.CLOCK_GRAPHICS, &r.ClockMaxHertz.Graphics),
 		maxClock(nvml.CLOCK_SM, &r.ClockMaxHertz.SM),
 		maxClock(nvml.CLOCK_MEM, &r.ClockMaxHertz.Memory),
 		maxClock(nvml.CLOCK_VIDEO, &r.ClockMaxHertz.Video),
-		limit(nvml.TEMPERATURE_THRESHOLD_GPU_MAX, &r.TemperatureLimits.Operating),
-		limit(nvml.TEMPERATURE_THRESHOLD_SLOWDOWN, &r.TemperatureLimits.Slowdown),
-		limit(nvml.TEMPERATURE_THRESHOLD_SHUTDOWN, &r.TemperatureLimits.Shutdown),
-		limit(nvml.TEMPERATURE_THRESHOLD_MEM_MAX, &r.TemperatureLimits.MemoryOperating),
+		temperature(nvml.TEMPERATURE_THRESHOLD_GPU_MAX, &r.TemperatureLimits.Operating),
+		temperature(nvml.TEMPERATURE_THRESHOLD_SLOWDOWN, &r.TemperatureLimits.Slowdown),
+		temperature(nvml.TEMPERATURE_THRESHOLD_SHUTDOWN, &r.TemperatureLimits.Shutdown),
+		temperature(nvml.TEMPERATURE_THRESHOLD_MEM_MAX, &r.TemperatureLimits.MemoryOperating),
 		scalar(once, "nvmlDeviceGetMaxPcieLinkGeneration", h.GetMaxPcieLinkGeneration, plain, &r.PCIe.MaxGeneration),
 		scalar(once, "nvmlDeviceGetMaxPcieLinkWidth", h.GetMaxPcieLinkWidth, plain, &r.PCIe.MaxWidth),
-		scalar(once, "nvmlDeviceGetPowerManagementDefaultLimit", h.GetPowerManagementDefaultLimit, milli, &r.PowerDefaultLimitWatts),
+		scalar(once, "nvmlDeviceGetPowerManagementDefaultLimit",
+			h.GetPowerManagementDefaultLimit, milli, &r.PowerDefaultLimitWatts),
 		call(once, "nvmlDeviceGetPowerManagementLimitConstraints", func() nvml.Return {
 			low, high, ret := h.GetPowerManagementLimitConstraints()
-			r.PowerMinLimitWatts, r.PowerMaxLimitWatts = number(low, ret, milli), number(high, ret, milli)
+			r.PowerMinLimitWatts = number(low, ret, milli)
+			r.PowerMaxLimitWatts = number(high, ret, milli)
 			return ret
 		}),
-	}
-	d.planFans()
+	)
 }
 
-// scalar is the step for a call that gives one number.
-func scalar[T integer](every time.Duration, symbol string, f func() (T, nvml.Return), u unit, into *gpu.Value) *step {
-	return call(every, symbol, func() nvml.Return {
-		v, ret := f()
-		*into = number(v, ret, u)
-		return ret
-	})
+func (d *device) planClock(every time.Duration, domain nvml.ClockType, into *gpu.Value) *step {
+	return scalar(every, "nvmlDeviceGetClockInfo", with(d.handle.GetClockInfo, domain), mega, into)
 }
 
-// store is the step for a call whose result is kept as it is, or as zero on failure.
-func store[T any](every time.Duration, symbol string, f func() (T, nvml.Return), into *T) *step {
-	return call(every, symbol, func() nvml.Return {
-		v, ret := f()
-		if *into = v; ret != nvml.SUCCESS {
-			*into = *new(T)
-		}
-		return ret
-	})
-}
-
-// named is the step for a call that gives one of a few values.
-func named[K comparable, V any](every time.Duration, symbol string, f func() (K, nvml.Return), names map[K]V, into *V) *step {
-	return store(every, symbol, func() (V, nvml.Return) {
-		k, ret := f()
-		return names[k], ret
-	}, into)
-}
-
-var enableStates = map[nvml.EnableState]gpu.Flag{nvml.FEATURE_DISABLED: gpu.Some(false), nvml.FEATURE_ENABLED: gpu.Some(true)}
-
-func enabled(every time.Duration, symbol string, f func() (nvml.EnableState, nvml.Return), into *gpu.Flag) *step {
-	return named(every, symbol, f, enableStates, into)
-}
-
-// with binds a call's argument.
-func with[A, T any](f func(A) (T, nvml.Return), a A) func() (T, nvml.Return) {
-	return func() (T, nvml.Return) { return f(a) }
-}
-
-// first keeps the first of a call's two results.
-func first[T, U any](f func() (T, U, nvml.Return)) func() (T, nvml.Return) {
-	return func() (T, nvml.Return) {
-		v, _, ret := f()
-		return v, ret
-	}
+// planTemperature prefers the deprecated call, which every driver so far has.
+func (d *device) planTemperature() *step {
+	into := &d.readings.TemperatureCelsius
+	deprecated := with(d.handle.GetTemperature, nvml.TEMPERATURE_GPU)
+	return scalar(everyRead, "nvmlDeviceGetTemperature", deprecated, plain, into).
+		or(scalar(everyRead, "nvmlDeviceGetTemperatureV", d.temperatureV, plain, into))
 }
 
 var computeModes = map[nvml.ComputeMode]gpu.ComputeMode{
@@ -139,14 +111,14 @@ var computeModes = map[nvml.ComputeMode]gpu.ComputeMode{
 	nvml.COMPUTEMODE_EXCLUSIVE_PROCESS: gpu.ComputeExclusiveProcess,
 }
 
-// memory reads a GPU's or a slice's memory. Only the second version tells the reservation from use.
+// memory reads the memory of a GPU or a MIG instance. Only the call's second version tells reserved from used memory.
 func memory(h nvml.Device, into *gpu.Memory) *step {
-	return call(live, "nvmlDeviceGetMemoryInfo_v2", func() nvml.Return {
+	return call(everyRead, "nvmlDeviceGetMemoryInfo_v2", func() nvml.Return {
 		m, ret := h.GetMemoryInfo_v2()
 		*into = memoryOf(m.Total, m.Used, m.Free, ret)
 		into.ReservedBytes = number(m.Reserved, ret, plain)
 		return ret
-	}).or(call(live, "nvmlDeviceGetMemoryInfo", func() nvml.Return {
+	}).or(call(everyRead, "nvmlDeviceGetMemoryInfo", func() nvml.Return {
 		m, ret := h.GetMemoryInfo()
 		*into = memoryOf(m.Total, m.Used, m.Free, ret)
 		return ret
@@ -154,7 +126,11 @@ func memory(h nvml.Device, into *gpu.Memory) *step {
 }
 
 func memoryOf(total, used, free uint64, ret nvml.Return) gpu.Memory {
-	return gpu.Memory{TotalBytes: number(total, ret, plain), UsedBytes: number(used, ret, plain), FreeBytes: number(free, ret, plain)}
+	return gpu.Memory{
+		TotalBytes: number(total, ret, plain),
+		UsedBytes:  number(used, ret, plain),
+		FreeBytes:  number(free, ret, plain),
+	}
 }
 
 func (d *device) temperatureV() (int32, nvml.Return) {
@@ -175,27 +151,6 @@ func (d *device) performanceState() (nvml.Pstates, nvml.Return) {
 	return state, ret
 }
 
-func throttle(symbol string, f func() (uint64, nvml.Return), supported *uint64, into *gpu.Readings) *step {
-	return call(live, symbol, func() nvml.Return {
-		active, ret := f()
-		// All bits set is the marker for "no value", not every reason at once.
-		marker := uint32(active) == 1<<32-1
-		reason := func(bit uint64) gpu.Flag {
-			if marker || *supported != 0 && (*supported|active)&bit == 0 {
-				return gpu.Flag{}
-			}
-			return flag(active&bit != 0, ret)
-		}
-		into.ClocksIdle = reason(0x1)
-		into.Throttled = gpu.Throttle[gpu.Flag]{
-			AppClocks: reason(0x2), SWPowerCap: reason(0x4), HWSlowdown: reason(0x8), SyncBoost: reason(0x10),
-			SWThermal: reason(0x20), HWThermal: reason(0x40), HWPowerBrake: reason(0x80), Display: reason(0x100),
-			BoardLimit: reason(0x200), Reliability: reason(0x400),
-		}
-		return ret
-	})
-}
-
 // maxFans bounds a count that comes from the driver.
 const maxFans = 8
 
@@ -204,15 +159,16 @@ func (d *device) planFans() {
 	counter := store(once, "nvmlDeviceGetNumFans", d.handle.GetNumFans, &count)
 	d.details = append(d.details, counter)
 	for i := range maxFans {
-		s := call(recent, "nvmlDeviceGetFanSpeed_v2", func() nvml.Return {
+		s := call(every10s, "nvmlDeviceGetFanSpeed_v2", func() nvml.Return {
 			speed, ret := d.handle.GetFanSpeed_v2(i)
-			for len(d.r.FanSpeedRatios) <= i {
-				d.r.FanSpeedRatios = append(d.r.FanSpeedRatios, gpu.Value{})
+			for len(d.readings.FanSpeedRatios) <= i {
+				d.readings.FanSpeedRatios = append(d.readings.FanSpeedRatios, gpu.Value{})
 			}
-			d.r.FanSpeedRatios[i] = number(speed, ret, percent)
+			d.readings.FanSpeedRatios[i] = number(speed, ret, percent)
 			return ret
 		})
 		// Drivers before 510 cannot count fans, but do answer for the first.
-		d.details = append(d.details, s.onlyIf(func() bool { return i < count || i == 0 && refused(counter.last) }))
+		mayExist := func() bool { return i < count || (i == 0 && refused(counter.lastResult)) }
+		d.details = append(d.details, s.onlyIf(mayExist))
 	}
 }

@@ -4,6 +4,7 @@ package nvidia
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -12,21 +13,67 @@ import (
 )
 
 const (
-	// eventWait is how long one wait lasts. NVML cannot be closed under a wait,
-	// so this is also the longest that a shutdown or a pause is held up.
+	// eventWait is how long one wait lasts. NVML cannot be closed under a wait, so this is also the longest that a
+	// shutdown or a pause is held up.
 	eventWait = 2 * time.Second
-	// minEventWait keeps a wait that returns at once from spinning.
-	minEventWait = 250 * time.Millisecond
+	// pollInterval is the least time between two waits that give no event.
+	pollInterval = 250 * time.Millisecond
+	// pollAfterSubscribing covers the time in which the other GPUs are likely to subscribe too.
+	pollAfterSubscribing = 10 * time.Second
+	// maxWaitFailures is how many waits in a row may fail before Xids count as not watched.
+	maxWaitFailures = 3
 )
 
-// planEvents subscribes to a GPU's Xids. It asks for nothing else, since one unsupported kind would refuse them all.
+// An eventSet is NVML's queue of Xids, which all GPUs share.
+type eventSet struct {
+	nvml.EventSet
+	// hasSubscriber is true once any GPU has subscribed.
+	hasSubscriber atomic.Bool
+	// lastSubscribing is when a GPU last began to subscribe.
+	lastSubscribing atomic.Pointer[time.Time]
+	// failing is true while the wait gives only errors.
+	failing atomic.Bool
+}
+
+// subscribe asks for a GPU's Xids. It asks for no other kind of event, since one unsupported kind would refuse all.
+func (s *eventSet) subscribe(handle nvml.Device) nvml.Return {
+	s.lastSubscribing.Store(new(time.Now()))
+	ret := handle.RegisterEvents(nvml.EventTypeXidCriticalError, s.EventSet)
+	if ret == nvml.SUCCESS {
+		s.hasSubscriber.Store(true)
+	}
+	return ret
+}
+
+// wait returns the next event, or ERROR_TIMEOUT.
+//
+// A wait on a set with no subscriber spins on a core for its whole time-out, and holds up a GPU's first read for as
+// long. So there is no wait until a GPU has subscribed, and while others may be about to, the set is only polled.
+func (s *eventSet) wait(lib *library) (nvml.EventData, nvml.Return) {
+	if !s.hasSubscriber.Load() {
+		return nvml.EventData{}, nvml.ERROR_TIMEOUT
+	}
+	timeout := eventWait
+	if time.Since(*s.lastSubscribing.Load()) < pollAfterSubscribing {
+		timeout = 0
+	}
+	return get(lib, "nvmlEventSetWait", with(s.Wait, uint32(timeout.Milliseconds())))
+}
+
+// planEvents subscribes to the GPU's Xids.
 func (d *device) planEvents() *step {
-	d.r.XidWatched = gpu.Some(false)
+	d.readings.XidWatched = gpu.Some(false)
 	return call(once, "nvmlDeviceRegisterEvents", func() nvml.Return {
-		ret := d.handle.RegisterEvents(nvml.EventTypeXidCriticalError, d.driver.events)
-		d.r.XidWatched = gpu.Some(ret == nvml.SUCCESS)
+		ret := d.driver.events.subscribe(d.handle)
+		d.readings.XidWatched = gpu.Some(ret == nvml.SUCCESS)
 		return ret
 	}).onlyIf(func() bool { return d.driver.events != nil })
+}
+
+// missesXids reports whether Xids do not arrive, although the subscription may have been accepted.
+func (d *device) missesXids() bool {
+	events := d.driver.events
+	return events == nil || events.failing.Load() || d.migHidesXids()
 }
 
 // migHidesXids reports whether the driver drops this GPU's Xids although it accepted the subscription.
@@ -35,26 +82,29 @@ func (d *device) planEvents() *step {
 // and that includes those of the whole GPU, whatever the header says. NVML cannot be asked for the capability, but
 // the whole GPU's memory and process list need it too.
 func (d *device) migHidesXids() bool {
-	if !d.r.MIGEnabled.Or(false) {
+	if !d.readings.MIGEnabled.Or(false) {
 		return false
 	}
-	mayMonitor := d.r.Memory.UsedBytes.Present() && d.processes.compute.ok()
+	mayMonitor := d.readings.Memory.UsedBytes.Present() && d.processes.compute.ok()
 	return !mayMonitor
 }
 
-func (n *driver) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
-	if n.events == nil {
+func (drv *driver) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
+	if drv.events == nil {
 		return nil
 	}
-	for failures := 0; ctx.Err() == nil; {
+	failures := 0
+	for ctx.Err() == nil {
 		started := time.Now()
-		data, ret := get(n.lib, "nvmlEventSetWait", with(n.events.Wait, uint32(eventWait.Milliseconds())))
-		if failures++; ret == nvml.SUCCESS || ret == nvml.ERROR_TIMEOUT {
+		data, ret := drv.events.wait(drv.lib)
+		if ret == nvml.SUCCESS || ret == nvml.ERROR_TIMEOUT {
 			failures = 0
+		} else {
+			failures++
 		}
-		n.eventsFailing.Store(failures > 3)
+		drv.events.failing.Store(failures > maxWaitFailures)
 		if ret == nvml.SUCCESS && data.EventType == nvml.EventTypeXidCriticalError {
-			if e, ok := n.event(data); ok {
+			if e, ok := drv.event(data); ok {
 				emit(e)
 				continue
 			}
@@ -63,22 +113,28 @@ func (n *driver) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
 		// it is, and the events of the others must still arrive.
 		select {
 		case <-ctx.Done():
-		case <-time.After(minEventWait - time.Since(started)):
+		case <-time.After(pollInterval - time.Since(started)):
 		}
 	}
 	return nil
 }
 
-func (n *driver) event(data nvml.EventData) (gpu.Event, bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, d := range n.devices {
+func (drv *driver) event(data nvml.EventData) (gpu.Event, bool) {
+	drv.mu.Lock()
+	defer drv.mu.Unlock()
+	for _, d := range drv.devices {
 		if d.handle != data.Device {
 			continue
 		}
-		e := gpu.Event{Time: n.now(), Kind: gpu.EventXid, Code: int(data.EventData), UUID: d.id.UUID, PCIBusID: d.id.PCIBusID}
+		e := gpu.Event{
+			Time:     drv.now(),
+			Kind:     gpu.EventXid,
+			Code:     int(data.EventData),
+			UUID:     d.id.UUID,
+			PCIBusID: d.id.PCIBusID,
+		}
 		// The wait's first version leaves the instance id at 0.
-		if data.GpuInstanceId != noInstance && n.lib.has("nvmlEventSetWait_v2") {
+		if data.GpuInstanceId != noInstance && drv.lib.has("nvmlEventSetWait_v2") {
 			e.GPUInstance = gpu.Some(int(data.GpuInstanceId))
 		}
 		return e, true

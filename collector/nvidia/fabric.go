@@ -37,7 +37,7 @@ var (
 func (d *device) planFabric() *step {
 	h := d.handle
 	version := func(symbol string, f func() (gpu.Fabric, nvml.Return)) *step {
-		return store(recent, symbol, f, &d.r.Fabric)
+		return store(every10s, symbol, f, &d.readings.Fabric)
 	}
 	return version("nvmlDeviceGetGpuFabricInfoV", func() (gpu.Fabric, nvml.Return) {
 		info, ret := h.GetGpuFabricInfoV().V3()
@@ -62,9 +62,11 @@ func (d *device) fabricOf(state uint8, status, mask uint32, summary uint8) gpu.F
 	case nvml.ERROR_NOT_SUPPORTED:
 		info.Status = fabric.NotSupported
 	case nvml.ERROR_INSUFFICIENT_RESOURCES:
-		info.Status, info.StatusText = fabric.Failure, "Insufficient Resources"
+		info.Status = fabric.Failure
+		info.StatusText = "Insufficient Resources"
 	default:
-		info.Status, info.StatusText = fabric.Failure, fmt.Sprint("NVML error ", status)
+		info.Status = fabric.Failure
+		info.StatusText = fmt.Sprint("NVML error ", status)
 	}
 	return info.Reading()
 }

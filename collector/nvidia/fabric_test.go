@@ -37,8 +37,10 @@ func TestFabric(t *testing.T) {
 		"route recovery": {version2(0xa6), "completed/limited/a route is being recovered"},
 		"route":          {version2(0x99), "completed/unhealthy/a route is unhealthy; bandwidth is degraded"},
 		"access timeout": {version2(0x6a), "completed/unhealthy/the GPU is recovering from an access timeout"},
-		"configuration":  {version2(0x5aa), "completed/unhealthy/the configuration is incorrect (insufficient NVLinks)"},
-		"partition":      {version2(0x21aa), "completed/unhealthy/the GPU is in no partition"},
+		"configuration": {
+			version2(0x5aa), "completed/unhealthy/the configuration is incorrect (insufficient NVLinks)",
+		},
+		"partition": {version2(0x21aa), "completed/unhealthy/the GPU is in no partition"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1)

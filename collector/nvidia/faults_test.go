@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"os"
 	"runtime/pprof"
-	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/gputl/gputl/internal/dev/fakenvml"
 	. "github.com/gputl/gputl/internal/dev/testkit"
@@ -107,13 +108,17 @@ func TestGPUStuckInASerialisedCall(t *testing.T) {
 			s := r.scrape()
 			s.Want(t, "gpu_up", 1, 1, 1, 0, 1, 1, 1, 1)
 			for selector, want := range map[string]float64{
-				"gpu_temperature_celsius": 60, "gpu_power_watts": 512.345, "gpu_power_limit_watts": 650, "gpu_utilization_ratio": 0.87,
+				"gpu_temperature_celsius": 60, "gpu_power_watts": 512.345, "gpu_power_limit_watts": 650,
+				"gpu_utilization_ratio": 0.87,
 				"gpu_memory_used_bytes": 30000 * mib, "gpu_energy_joules_total": 1.5,
-				"gpu_ecc_errors_total type=uncorrected": 2, "gpu_row_remap_pending": 1, "gpu_nvlink_links state=active": 17,
+				"gpu_ecc_errors_total type=uncorrected": 2, "gpu_row_remap_pending": 1,
+				"gpu_nvlink_links state=active": 17,
 			} {
 				s.Want(t, selector+" gpu=0", want)
 			}
-			for _, blocked := range []string{"gpu_memory_temperature_celsius", "gpu_recovery_action", "gpu_sm_active_ratio"} {
+			for _, blocked := range []string{
+				"gpu_memory_temperature_celsius", "gpu_recovery_action", "gpu_sm_active_ratio",
+			} {
 				s.Want(t, blocked)
 			}
 			lib.GPU(3).Heal()
@@ -138,7 +143,9 @@ func TestInitNeverReturns(t *testing.T) {
 func TestFiftyScrapesAtOnceNeverOverlapSerialisedCalls(t *testing.T) {
 	r := newRig(t, 8)
 	lib.GPU(7).Partition(1, fakenvml.SevenSlices()...)
-	for _, function := range []string{"nvmlDeviceGetFieldValues", "nvmlGpmSampleGet", "nvmlGpmMigSampleGet", "nvmlGpmMetricsGet"} {
+	for _, function := range []string{
+		"nvmlDeviceGetFieldValues", "nvmlGpmSampleGet", "nvmlGpmMigSampleGet", "nvmlGpmMetricsGet",
+	} {
 		lib.All().Delay(function, time.Millisecond)
 	}
 	r.scrape()
@@ -256,7 +263,43 @@ func TestGPUBackFromAVirtualMachine(t *testing.T) {
 	AddPCIDevice(r.sysfs, fakenvml.PCIBusID(1), "0x030200", "nvidia")
 	inventory := Must(source.Discover(t.Context()))
 	Equal(t, "stale", inventory.Stale, true)
-	Equal(t, "expected", slices.Contains(inventory.Expected, fakenvml.PCIBusID(1)), false)
+	DeepEqual(t, "expected", inventory.Expected, nil)
+	Includes(t, "withheld", inventory.Withheld, fakenvml.PCIBusID(1))
+}
+
+func TestNoWaitForEventsBeforeAGPUSubscribes(t *testing.T) {
+	r := newRig(t, 2)
+	lib.All().Fail("nvmlDeviceRegisterEvents", fakenvml.NotSupported)
+	r.scrape().Want(t, "gpu_xid_watched", 0, 0)
+	Equal(t, "waits", lib.Count("nvmlEventSetWait_v2"), 0)
+
+	lib.All().Heal()
+	r.scrapeAfter(retryRefusedAfter).Want(t, "gpu_xid_watched", 1, 1)
+	lib.RaiseXid(1, 31)
+	r.await("gpu_xid_events_total", 0, 1)
+}
+
+// waitRecorder notes the time-out of the last wait.
+type waitRecorder struct {
+	nvml.EventSet
+	timeout time.Duration
+}
+
+func (w *waitRecorder) Wait(milliseconds uint32) (nvml.EventData, nvml.Return) {
+	w.timeout = time.Duration(milliseconds) * time.Millisecond
+	return nvml.EventData{}, nvml.ERROR_TIMEOUT
+}
+
+func TestEventsArePolledWhileGPUsSubscribe(t *testing.T) {
+	loaded := Must(load(lib.Path))
+	for since, want := range map[time.Duration]time.Duration{0: 0, pollAfterSubscribing: eventWait} {
+		recorder := &waitRecorder{timeout: -1}
+		set := &eventSet{EventSet: recorder}
+		set.hasSubscriber.Store(true)
+		set.lastSubscribing.Store(new(time.Now().Add(-since)))
+		_, _ = set.wait(loaded)
+		Equal(t, fmt.Sprint("time-out ", since, " after a subscription"), recorder.timeout, want)
+	}
 }
 
 func TestFailingWaitForEventsShows(t *testing.T) {
@@ -276,7 +319,9 @@ func TestPauseForAReset(t *testing.T) {
 	calls := lib.Count(fakenvml.Calls)
 	s := r.scrape()
 	s.Want(t, "gpu_driver_paused", 1)
-	for _, name := range []string{"gpu_up", "gpu_driver_up", "gpu_error", "gpu_driver_error", "gpu_temperature_celsius"} {
+	for _, name := range []string{
+		"gpu_up", "gpu_driver_up", "gpu_error", "gpu_driver_error", "gpu_temperature_celsius",
+	} {
 		s.Want(t, name)
 	}
 	Equal(t, "calls during the pause", lib.Count(fakenvml.Calls), calls)

@@ -13,9 +13,9 @@ import (
 // minSampleGap is a little over the 100 ms that the driver needs between two samples.
 const minSampleGap = 110 * time.Millisecond
 
-// A monitor turns two samples of the performance monitor (GPM) into activity.
-// It compares each with that of the read before, so nothing sleeps.
-type monitor struct {
+// gpmSamples holds two samples of the GPU's performance monitor (GPM). Activity is the difference between them.
+// Each read compares its sample with that of the read before, so nothing sleeps.
+type gpmSamples struct {
 	previous, current nvml.GpmSample
 	// sampled is when previous was taken, or zero if it cannot be used.
 	sampled time.Time
@@ -27,9 +27,9 @@ type gpmResult struct {
 	pcie, nvlink gpu.Directions
 }
 
-// A monitorKey names the whole GPU, if zero, or one slice. A slice's id alone
-// would not do: ids are reused, and no difference may span two slices.
-type monitorKey struct {
+// A gpmKey names one MIG instance, or the whole GPU if it is zero. The instance's id alone would not do: ids are
+// reused, and the two samples must be of the same instance.
+type gpmKey struct {
 	instance int
 	uuid     string
 }
@@ -77,107 +77,124 @@ func (d *device) planGPM() {
 		return ret
 	}).onlyIf(func() bool { return d.driver.gpm && d.driver.lib.has("nvmlGpmSampleFree") })
 
-	// The byte counters among the fields wrap within a second, so the only other way is the call that sleeps.
-	sleeping := func(counter nvml.PcieUtilCounter, into *gpu.Value) *step {
-		return scalar(live, "nvmlDeviceGetPcieThroughput", with(d.handle.GetPcieThroughput, counter), kilo, into).
+	// Without GPM, PCIe traffic can be had only from a call that sleeps for 20 ms. The byte counters among the fields
+	// have 32 bits, and wrap within a second.
+	throughput := func(counter nvml.PcieUtilCounter, into *gpu.Value) *step {
+		return scalar(everyRead, "nvmlDeviceGetPcieThroughput", with(d.handle.GetPcieThroughput, counter), kilo, into).
 			onlyIf(func() bool { return d.driver.pcieThroughput && !into.Present() })
 	}
-	rate := &d.r.PCIe.BytesPerSecond
-	d.standIns = append(d.standIns, sleeping(nvml.PCIE_UTIL_TX_BYTES, &rate.Transmit), sleeping(nvml.PCIE_UTIL_RX_BYTES, &rate.Receive))
+	rate := &d.readings.PCIe.BytesPerSecond
+	d.fallbacks = append(d.fallbacks,
+		throughput(nvml.PCIE_UTIL_TX_BYTES, &rate.Transmit),
+		throughput(nvml.PCIE_UTIL_RX_BYTES, &rate.Receive),
+	)
 }
 
-// readGPM samples the GPU and each of its slices. The caller holds the gate.
+// readGPM samples the GPU and each of its MIG instances. The caller holds the lock for exclusive calls.
 func (d *device) readGPM() {
-	d.abandonGPM()
+	d.clearGPM()
 	if d.do(d.gpm) != nvml.SUCCESS {
 		return
 	}
-	whole := d.sample(monitorKey{}, &d.gpmWhole, "nvmlGpmSampleGet", d.handle.GpmSampleGet)
-	d.r.Activity, d.r.PCIe.BytesPerSecond, d.r.NVLink.BytesPerSecond = whole.activity, whole.pcie, whole.nvlink
+	d.setGPM(d.sample(gpmKey{}, &d.gpmWhole, "nvmlGpmSampleGet", d.handle.GpmSampleGet))
 
-	inUse := map[monitorKey]bool{{}: true}
-	for i := range d.r.MIGInstances {
-		m := &d.r.MIGInstances[i]
-		key := monitorKey{m.ID, m.Devices[0].UUID}
+	inUse := map[gpmKey]bool{{}: true}
+	for i := range d.readings.MIGInstances {
+		instance := &d.readings.MIGInstances[i]
+		key := gpmKey{instance: instance.ID, uuid: instance.Devices[0].UUID}
 		if key.uuid == "" {
 			continue
 		}
 		inUse[key] = true
-		m.Activity = d.sample(key, &d.gpmSlices, "nvmlGpmMigSampleGet", func(s nvml.GpmSample) nvml.Return {
-			return d.handle.GpmMigSampleGet(m.ID, s)
-		}).activity
+		take := func(sample nvml.GpmSample) nvml.Return { return d.handle.GpmMigSampleGet(instance.ID, sample) }
+		instance.Activity = d.sample(key, &d.gpmInstances, "nvmlGpmMigSampleGet", take).activity
 	}
-	for key, m := range d.monitors {
+	for key, samples := range d.gpmSamples {
 		if !inUse[key] {
-			m.free(d.driver.lib)
-			delete(d.monitors, key)
+			samples.free(d.driver.lib)
+			delete(d.gpmSamples, key)
 		}
 	}
 }
 
-// abandonGPM clears the GPU's activity, so that a failure leaves a gap and never an old value.
-func (d *device) abandonGPM() {
-	d.r.Activity, d.r.PCIe.BytesPerSecond, d.r.NVLink.BytesPerSecond = gpu.Activity{}, gpu.Directions{}, gpu.Directions{}
+func (d *device) setGPM(result gpmResult) {
+	d.readings.Activity = result.activity
+	d.readings.PCIe.BytesPerSecond = result.pcie
+	d.readings.NVLink.BytesPerSecond = result.nvlink
 }
 
-func (d *device) sample(key monitorKey, when *schedule, symbol string, take func(nvml.GpmSample) nvml.Return) gpmResult {
-	m := d.monitors[key]
-	if m == nil {
-		m = &monitor{}
-		d.monitors[key] = m
+// clearGPM clears the GPU's activity, so that a failure leaves a gap and never an old value.
+func (d *device) clearGPM() { d.setGPM(gpmResult{}) }
+
+// sample takes a sample, and returns the activity since the one before. The first sample gives an empty result.
+func (d *device) sample(key gpmKey, when *schedule, symbol string, take func(nvml.GpmSample) nvml.Return) gpmResult {
+	samples := d.gpmSamples[key]
+	if samples == nil {
+		samples = &gpmSamples{}
+		d.gpmSamples[key] = samples
 	}
-	now := d.driver.now()
-	if now.Sub(m.sampled) < minSampleGap {
-		return m.result
+	if d.driver.now().Sub(samples.sampled) < minSampleGap {
+		return samples.result
 	}
-	paired := !m.sampled.IsZero()
-	m.result, m.sampled = gpmResult{}, time.Time{}
+	hasPrevious := !samples.sampled.IsZero()
+	samples.result = gpmResult{}
+	samples.sampled = time.Time{}
 	if !when.due(d.now) {
-		return m.result
+		return gpmResult{}
 	}
-	if m.current == nil {
-		if m.current, _ = get(d, "nvmlGpmSampleAlloc", d.driver.lib.GpmSampleAlloc); m.current == nil {
-			return m.result
-		}
+	if samples.current == nil {
+		samples.current, _ = get(d, "nvmlGpmSampleAlloc", d.driver.lib.GpmSampleAlloc)
 	}
-	if when.note(d.call(symbol, func() nvml.Return { return take(m.current) }), d.now); !when.ok() {
-		return m.result
+	if samples.current == nil {
+		return gpmResult{}
 	}
-	if paired {
-		d.compare(m)
+
+	ret := d.call(symbol, func() nvml.Return { return take(samples.current) })
+	when.note(ret, d.now)
+	if ret != nvml.SUCCESS {
+		return gpmResult{}
 	}
-	m.previous, m.current, m.sampled = m.current, m.previous, d.driver.now()
-	return m.result
+	if hasPrevious {
+		d.compare(samples)
+	}
+	samples.previous, samples.current = samples.current, samples.previous
+	samples.sampled = d.driver.now()
+	return samples.result
 }
 
-func (d *device) compare(m *monitor) {
-	metrics := m.result.metrics()
+// compare has the driver work out the activity between two samples, and stores it as their result.
+func (d *device) compare(samples *gpmSamples) {
+	metrics := samples.result.metrics()
 	request := &d.gpmRequest
-	request.NumMetrics, request.Sample1, request.Sample2 = uint32(len(metrics)), m.previous, m.current
+	request.NumMetrics = uint32(len(metrics))
+	request.Sample1 = samples.previous
+	request.Sample2 = samples.current
 	for i, metric := range metrics {
 		request.Metrics[i] = nvml.GpmMetric{MetricId: uint32(metric.id), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
 	}
-	if d.call("nvmlGpmMetricsGet", func() nvml.Return { return d.driver.lib.GpmMetricsGet(request) }) != nvml.SUCCESS {
+	ret := d.call("nvmlGpmMetricsGet", func() nvml.Return { return d.driver.lib.GpmMetricsGet(request) })
+	if ret != nvml.SUCCESS {
 		return
 	}
 	for i, metric := range metrics {
-		if answer := &request.Metrics[i]; nvml.Return(answer.NvmlReturn) == nvml.SUCCESS {
+		answer := &request.Metrics[i]
+		if nvml.Return(answer.NvmlReturn) == nvml.SUCCESS {
 			*metric.into = gpu.Some(metric.unit(answer.Value))
 		}
 	}
 }
 
-func (m *monitor) free(lib *library) {
-	for _, s := range [...]nvml.GpmSample{m.previous, m.current} {
-		if s != nil {
-			_ = lib.call("nvmlGpmSampleFree", s.Free) // Nothing could be done about a failure.
+func (s *gpmSamples) free(lib *library) {
+	for _, sample := range [...]nvml.GpmSample{s.previous, s.current} {
+		if sample != nil {
+			_ = lib.call("nvmlGpmSampleFree", sample.Free) // Nothing could be done about a failure.
 		}
 	}
 }
 
-func (d *device) freeMonitors() {
-	for _, m := range d.monitors {
-		m.free(d.driver.lib)
+func (d *device) freeGPMSamples() {
+	for _, samples := range d.gpmSamples {
+		samples.free(d.driver.lib)
 	}
-	clear(d.monitors)
+	clear(d.gpmSamples)
 }

@@ -42,7 +42,7 @@ func newComparison(t *testing.T, args ...string) (c comparison) {
 	sampler := sample(t, NewSource(WithLibrary(*libraryPath), WithLinkTraffic(true), clock))
 	c.before = sampler.Recent(0)
 	c.output = runSMI(t, args...)
-	skipped.Store(int64(recent)) // So that the readings that are kept for 10 s are read again too.
+	skipped.Store(int64(every10s)) // So that the readings that are kept for 10 s are read again too.
 	c.after = sampler.Recent(0)
 	return c
 }
@@ -174,7 +174,8 @@ var (
 	nvlinkLine    = regexp.MustCompile(`^\s*Link (\d+): (.*)`)
 )
 
-// A linkMatcher compares what nvidia-smi prints after "Link N: " with our readings. It is absent if we have no such reading.
+// A linkMatcher compares what nvidia-smi prints after "Link N: " with our readings.
+// Its result is absent if we have no such reading.
 type linkMatcher func(before gpu.Link, theirs string, after gpu.Link) gpu.Flag
 
 func compareLinks(t *testing.T, match linkMatcher, args ...string) {

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -74,7 +75,8 @@ func compare[T any](t *testing.T, families []readings.Family[T], before, theirs,
 		}
 		for _, s := range f.Series {
 			a, b, c := s.Get(before), s.Get(theirs), s.Get(after)
-			line := fmt.Sprintf("%-64s nvml %-14s smi %-14s nvml %s", fmt.Sprint(f.Name, s.LabelValues), cmp.Or(a.String(), "-"), cmp.Or(b.String(), "-"), cmp.Or(c.String(), "-"))
+			line := fmt.Sprintf("%-64s nvml %-14s smi %-14s nvml %s", fmt.Sprint(f.Name, s.LabelValues),
+				cmp.Or(a.String(), "-"), cmp.Or(b.String(), "-"), cmp.Or(c.String(), "-"))
 			v, slack := b.Or(0), tolerance(f.Name, b.Or(0))
 			low, high := min(a.Or(c.Or(0)), c.Or(a.Or(0))), max(a.Or(0), c.Or(0))
 			switch {
@@ -119,13 +121,41 @@ func TestReadingsMatchNvidiaSMI(t *testing.T) {
 			}
 			Equal(t, "slices", len(a.Readings.MIGInstances), len(want.Readings.MIGInstances))
 			for _, m := range want.Readings.MIGInstances {
-				if i := slices.IndexFunc(a.Readings.MIGInstances, func(own gpu.MIGInstance) bool { return own.ID == m.ID }); i >= 0 {
+				sameID := func(own gpu.MIGInstance) bool { return own.ID == m.ID }
+				if i := slices.IndexFunc(a.Readings.MIGInstances, sameID); i >= 0 {
 					t.Logf("slice %d, %s", m.ID, a.Readings.MIGInstances[i].Profile)
 					compare(t, readings.MIG, &a.Readings.MIGInstances[i], &m, &a.Readings.MIGInstances[i])
 				}
 			}
 		})
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	Check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// TestCostOfStarting shows whether the wait for events holds up the first read, or spins.
+func TestCostOfStarting(t *testing.T) {
+	started := time.Now()
+	cpuAtStart := cpuTime()
+	sampler := gpu.NewSampler(NewSource(WithLibrary(*libraryPath)), gpu.WithTimeout(time.Minute))
+	snapshot := sampler.Snapshot()
+	t.Logf("the first snapshot took %v, and %v of CPU", time.Since(started), cpuTime()-cpuAtStart)
+	AtLeast(t, "GPUs", len(snapshot.GPUs), 1)
+
+	cpuBeforeRest := cpuTime()
+	time.Sleep(2 * time.Second)
+	t.Logf("the next 2 s, with no read, took %v of CPU", cpuTime()-cpuBeforeRest)
+	for i, g := range sampler.Recent(0).GPUs {
+		Equal(
+			t, fmt.Sprint("whether Xids are watched on GPU ", i), g.Readings.XidWatched,
+			snapshot.GPUs[i].Readings.XidWatched,
+		)
+	}
+	Equal(t, "error of Close", sampler.Close(), nil)
 }
 
 func deviceFiles() (open []string) {
@@ -170,7 +200,7 @@ func askAbout(t *testing.T, d *device, r *gpu.Readings) {
 	if m := r.Memory; m.ReservedBytes.Present() {
 		rest := m.TotalBytes.Or(0) - m.ReservedBytes.Or(0) - m.UsedBytes.Or(0) - m.FreeBytes.Or(0)
 		t.Logf("memory: total - reserved - used - free = %.0f bytes", rest)
-		Equal(t, "the parts of memory add up", math.Abs(rest) <= 2<<20, true)
+		Near(t, "bytes of memory that are in no part", rest, 0, 2<<20)
 	}
 	t.Logf("as uid %d: GPM gives %q, events are watched: %s", os.Geteuid(), r.Activity.SMRatio, r.XidWatched)
 
@@ -183,13 +213,16 @@ func askAbout(t *testing.T, d *device, r *gpu.Readings) {
 		t.Log(question)
 		for _, id := range ids {
 			v := []nvml.FieldValue{{FieldId: id}}
-			ret := d.driver.lib.call("nvmlDeviceGetFieldValues", func() nvml.Return { return d.handle.GetFieldValues(v) })
-			t.Logf("  field %d: status %d/%d, type %d, bytes % x, read as %s", id, int(ret), v[0].NvmlReturn, v[0].ValueType, v[0].Value, decode(&v[0], plain))
+			ret := d.driver.lib.call("nvmlDeviceGetFieldValues", func() nvml.Return {
+				return d.handle.GetFieldValues(v)
+			})
+			t.Logf("  field %d: status %d/%d, type %d, bytes % x, read as %s",
+				id, int(ret), v[0].NvmlReturn, v[0].ValueType, v[0].Value, decode(&v[0], plain))
 		}
 	}
 	raw("width of the PCIe byte counters (type 1 is 32 bits, 3 is 64):", 197, 198)
 	raw("sign of the T.Limit thresholds (type 5 is signed):", 193, 194, 195, 196)
-	Equal(t, "the shutdown margin is not above 0", r.MarginLimits.Shutdown.Or(0) <= 0, true)
+	AtMost(t, "the shutdown margin", r.MarginLimits.Shutdown.Or(0), 0)
 	raw("numbering of the throttle counters on driver "+d.driver.info.Version+":", 251, 252, 253, 269, 270, 271)
 	raw("row remapping, with MIG mode "+cmp.Or(r.MIGEnabled.String(), "unsupported")+":", 142, 143, 144, 145)
 }
@@ -203,13 +236,13 @@ func timeCalls(t *testing.T, d *device) {
 		}
 		t.Logf("%10v  %s", (time.Since(started) / repeats).Round(time.Microsecond), name)
 	}
-	for _, s := range slices.Concat(d.vitals, d.details, d.standIns, []*step{d.processes.compute.step}) {
+	for _, s := range slices.Concat(d.probes, d.details, d.fallbacks, []*step{d.processes.compute.step}) {
 		if s.ok() && s.every != once {
 			report(s.symbol, func() { d.call(s.symbol, s.run) })
 		}
 	}
 	report("the batch of fields, with all that is due after 10 s", func() {
-		d.now = d.now.Add(recent)
+		d.now = d.now.Add(every10s)
 		d.readFields()
 	})
 	report("a whole read", func() { Must(d.read(t.Context())) })

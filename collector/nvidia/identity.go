@@ -24,14 +24,17 @@ var architectures = map[nvml.DeviceArchitecture]string{
 	nvml.DEVICE_ARCH_RUBIN:     "Rubin",
 }
 
-func (n *driver) handleOf(index int) (nvml.Device, nvml.Return) {
-	return get(n.lib, "nvmlDeviceGetHandleByIndex", func() (nvml.Device, nvml.Return) { return n.lib.DeviceGetHandleByIndex(index) })
+func (drv *driver) handleOf(index int) (nvml.Device, nvml.Return) {
+	return get(drv.lib, "nvmlDeviceGetHandleByIndex", func() (nvml.Device, nvml.Return) {
+		return drv.lib.DeviceGetHandleByIndex(index)
+	})
 }
 
 // Identify attaches a GPU, which can take seconds, and reads what never changes about it.
-func (n *driver) Identify(_ context.Context, id gpu.Device) (gpu.Device, error) {
-	lib, index := insistent{n.lib}, id.Index.Or(-1)
-	h, ret := n.handleOf(index)
+func (drv *driver) Identify(_ context.Context, id gpu.Device) (gpu.Device, error) {
+	lib := retrying{drv.lib}
+	index := id.Index.Or(-1)
+	h, ret := drv.handleOf(index)
 	if ret != nvml.SUCCESS {
 		return id, failure("open the GPU", ret)
 	}
@@ -41,7 +44,7 @@ func (n *driver) Identify(_ context.Context, id gpu.Device) (gpu.Device, error) 
 	}
 	if pci, ret := get(lib, "nvmlDeviceGetPciInfo", h.GetPciInfo); ret == nvml.SUCCESS {
 		id.PCIBusID = busID(pci)
-		id.NUMANode = numaNode(n.sysfs, id.PCIBusID)
+		id.NUMANode = numaNode(drv.sysfs, id.PCIBusID)
 	}
 	if minor, ret := get(lib, "nvmlDeviceGetMinorNumber", h.GetMinorNumber); ret == nvml.SUCCESS {
 		id.Minor = gpu.Some(minor)
@@ -52,10 +55,10 @@ func (n *driver) Identify(_ context.Context, id gpu.Device) (gpu.Device, error) 
 	architecture, _ := get(lib, "nvmlDeviceGetArchitecture", h.GetArchitecture)
 	id.Architecture = architectures[architecture]
 
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.devices[index] == nil {
-		n.devices[index] = newDevice(n, h, id)
+	drv.mu.Lock()
+	defer drv.mu.Unlock()
+	if drv.devices[index] == nil {
+		drv.devices[index] = newDevice(drv, h, id)
 	}
 	return id, nil
 }

@@ -16,7 +16,9 @@ const validate = "nvmlDeviceValidateInforom"
 func (r *rig) awaitInfoROM(after time.Duration, want ...float64) {
 	r.Helper()
 	r.read(after)
-	Eventually(r, "the infoROM is validated", func() bool { return r.scrapeAfter(0).Has("gpu_inforom_corrupt", want...) })
+	Eventually(r, "the infoROM is validated", func() bool {
+		return r.scrapeAfter(0).Has("gpu_inforom_corrupt", want...)
+	})
 }
 
 func TestInfoROMIsValidatedRarely(t *testing.T) {

@@ -39,7 +39,10 @@ var versioned = map[string][]string{
 
 func load(path string) (*library, error) {
 	// go-nvml would load it too, but hides why that failed.
-	l := &library{Interface: nvml.New(nvml.WithLibraryPath(path)), handle: dl.New(path, dl.RTLD_LAZY|dl.RTLD_GLOBAL)}
+	l := &library{
+		Interface: nvml.New(nvml.WithLibraryPath(path)),
+		handle:    dl.New(path, dl.RTLD_LAZY|dl.RTLD_GLOBAL),
+	}
 	if err := l.handle.Open(); err != nil {
 		return nil, &gpu.DriverError{
 			Reason:  gpu.ReasonLibraryNotFound,
@@ -84,12 +87,14 @@ func (l *library) call(symbol string, f func() nvml.Return) (ret nvml.Return) {
 	return f()
 }
 
-// insistent is for calls whose result is kept for good, where a passing failure would be too.
-type insistent struct{ *library }
+// retrying makes a call up to three times. It is for calls that are never repeated later, where one passing failure
+// would lose the result for good.
+type retrying struct{ *library }
 
-func (l insistent) call(symbol string, f func() nvml.Return) (ret nvml.Return) {
+func (l retrying) call(symbol string, f func() nvml.Return) (ret nvml.Return) {
 	for range 3 {
-		if ret = l.library.call(symbol, f); ret == nvml.SUCCESS || refused(ret) {
+		ret = l.library.call(symbol, f)
+		if ret == nvml.SUCCESS || refused(ret) {
 			break
 		}
 		time.Sleep(20 * time.Millisecond)

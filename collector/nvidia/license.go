@@ -17,7 +17,7 @@ func (d *device) planLicense() *step {
 	}
 	isGuest := func() bool { return d.virtualization == nvml.GPU_VIRTUALIZATION_MODE_VGPU }
 	// go-nvml would fall back on older versions of the call, whose records have other layouts.
-	return store(seldom, "nvmlDeviceGetGridLicensableFeatures_v4", read, &d.r.Licensed).onlyIf(isGuest)
+	return store(everyMinute, "nvmlDeviceGetGridLicensableFeatures_v4", read, &d.readings.Licensed).onlyIf(isGuest)
 }
 
 // licensed is absent if no feature that takes a licence is in use.

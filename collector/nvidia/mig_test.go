@@ -40,7 +40,9 @@ func TestSlicesAnswerWhereTheirParentMayNot(t *testing.T) {
 	g := lib.GPU(0)
 	g.Partition(1, fakenvml.Slice{Instance: 3, Name: "1g.10gb", TotalMiB: 9984, UsedMiB: 5})
 	g.MIG(0).SetAll(map[string]int64{"compute.count": 1, "compute.0.pid": 77})
-	for _, function := range []string{"nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetMemoryInfo", "nvmlDeviceGetComputeRunningProcesses_v3"} {
+	for _, function := range []string{
+		"nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetMemoryInfo", "nvmlDeviceGetComputeRunningProcesses_v3",
+	} {
 		g.Fail(function, fakenvml.NoPermission)
 		g.MIG(0).Fail(function, 0)
 	}
@@ -68,7 +70,9 @@ func TestSlicesChangeDuringARead(t *testing.T) {
 	during := make(chan Scrape)
 	go func() { during <- r.scrape() }()
 	Eventually(t, "the read hangs", func() bool { return lib.Count(fakenvml.Hanging) == 1 })
-	g.Partition(2, fakenvml.Slice{Instance: 7, Name: "3g.40gb", TotalMiB: 40448}, fakenvml.Slice{Instance: 1, Name: "4g.40gb", TotalMiB: 40448})
+	g.Partition(2, fakenvml.Slice{
+		Instance: 7, Name: "3g.40gb", TotalMiB: 40448,
+	}, fakenvml.Slice{Instance: 1, Name: "4g.40gb", TotalMiB: 40448})
 	g.Heal()
 	s := <-during
 	s.Want(t, "gpu_mig_info")

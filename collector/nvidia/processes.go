@@ -16,7 +16,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// noInstance is the instance id of what belongs to no MIG slice.
+// noInstance is the instance id of what belongs to no MIG instance.
 const noInstance = math.MaxUint32
 
 // utilizationWindow is how old a process's sample may be. The driver takes one
@@ -44,21 +44,25 @@ type processPlan struct {
 }
 
 func (d *device) planProcesses() {
-	h, p := d.handle, &processPlan{}
+	h := d.handle
+	p := &processPlan{}
 	d.processes = p
 	plan := func(list *processList, every time.Duration, symbol string, usual listFunc) {
 		list.step = listStep(every, symbol, d.driver.processLister(symbol, h, usual), &list.entries)
 	}
-	plan(&p.compute, live, computeList, h.GetComputeRunningProcesses)
-	plan(&p.others[0], seldom, "nvmlDeviceGetGraphicsRunningProcesses", h.GetGraphicsRunningProcesses)
-	plan(&p.others[1], seldom, "nvmlDeviceGetMPSComputeRunningProcesses", h.GetMPSComputeRunningProcesses)
-	p.utilization = listStep(live, "nvmlDeviceGetProcessUtilization", func() ([]nvml.ProcessUtilizationSample, nvml.Return) {
-		samples, ret := h.GetProcessUtilization(uint64(d.now.Add(-utilizationWindow).UnixMicro()))
-		if ret == nvml.ERROR_NOT_FOUND {
-			return nil, nvml.SUCCESS
-		}
-		return samples, ret
-	}, &p.samples)
+	plan(&p.compute, everyRead, computeList, h.GetComputeRunningProcesses)
+	plan(&p.others[0], everyMinute, "nvmlDeviceGetGraphicsRunningProcesses", h.GetGraphicsRunningProcesses)
+	plan(&p.others[1], everyMinute, "nvmlDeviceGetMPSComputeRunningProcesses", h.GetMPSComputeRunningProcesses)
+	p.utilization = listStep(everyRead, "nvmlDeviceGetProcessUtilization", d.utilizationSamples, &p.samples)
+}
+
+func (d *device) utilizationSamples() ([]nvml.ProcessUtilizationSample, nvml.Return) {
+	since := d.now.Add(-utilizationWindow)
+	samples, ret := d.handle.GetProcessUtilization(uint64(since.UnixMicro()))
+	if ret == nvml.ERROR_NOT_FOUND { // All processes are idle.
+		return nil, nvml.SUCCESS
+	}
+	return samples, ret
 }
 
 // listStep is store for a call whose wrapper may panic, which must not leave the old list standing.
@@ -71,7 +75,7 @@ func listStep[T any](every time.Duration, symbol string, f func() ([]T, nvml.Ret
 
 func (d *device) readProcesses() {
 	p := d.processes
-	d.r.Processes = gpu.Optional[[]gpu.Process]{}
+	d.readings.Processes = gpu.Optional[[]gpu.Process]{}
 	entries, ok := d.listProcesses()
 	if !ok {
 		return
@@ -80,18 +84,19 @@ func (d *device) readProcesses() {
 	names := make(map[int]string, len(entries))
 	for _, e := range entries {
 		process := gpu.Process{PID: int(e.Pid)}
-		if e.GpuInstanceId != noInstance && d.r.MIGEnabled.Or(false) {
+		if e.GpuInstanceId != noInstance && d.readings.MIGEnabled.Or(false) {
 			process.GPUInstance = gpu.Some(int(e.GpuInstanceId))
 		}
 		if e.UsedGpuMemory != math.MaxUint64 {
 			process.MemoryBytes = gpu.Some(float64(e.UsedGpuMemory))
 		}
-		var known bool
-		if process.Name, known = p.names[process.PID]; !known {
+		name, known := p.names[process.PID]
+		if !known {
 			// Unlike cmdline, comm cannot block on a process that is stuck in the driver.
-			process.Name = attribute(filepath.Join(d.driver.procfs, strconv.Itoa(process.PID)), "comm")
+			name = attribute(filepath.Join(d.driver.procfs, strconv.Itoa(process.PID)), "comm")
 		}
-		names[process.PID] = process.Name
+		process.Name = name
+		names[process.PID] = name
 		processes = append(processes, process)
 	}
 	p.names = names
@@ -102,10 +107,11 @@ func (d *device) readProcesses() {
 	}
 	slices.SortStableFunc(processes, order)
 	processes = slices.CompactFunc(processes, func(a, b gpu.Process) bool { return order(a, b) == 0 })
-	if wanted := d.driver.processUtilization; wanted != nil && len(processes) > 0 && wanted(d.id.UUID) && d.do(p.utilization) == nvml.SUCCESS {
-		addUtilization(processes, p.samples)
+	wanted := d.driver.processUtilization
+	if wanted != nil && len(processes) > 0 && wanted(d.id.UUID) {
+		d.addUtilization(processes)
 	}
-	d.r.Processes = gpu.Some(processes)
+	d.readings.Processes = gpu.Some(processes)
 }
 
 // listProcesses joins the driver's three lists. It fails rather than give a part of them.
@@ -113,37 +119,40 @@ func (d *device) listProcesses() (entries []nvml.ProcessInfo, ok bool) {
 	p := d.processes
 	ret := d.do(p.compute.step)
 	if refused(ret) && len(d.mig.devices) > 0 {
-		return d.listSliceProcesses()
+		return d.listMIGProcesses()
 	}
 	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED && ret != nvml.ERROR_FUNCTION_NOT_FOUND {
 		return nil, false
 	}
-	entries, ok = slices.Clip(p.compute.entries), ret == nvml.SUCCESS
+	entries = slices.Clip(p.compute.entries)
+	ok = ret == nvml.SUCCESS
 
-	// The other lists are nearly always empty, and a newcomer to them shows in the memory that it takes.
-	unexplained := d.r.Memory.UsedBytes.Or(math.NaN())
+	// The graphics and MPS lists are nearly always empty, so they are seldom read. A new process in them shows as a
+	// change in the memory that no compute process holds.
+	unexplained := d.readings.Memory.UsedBytes.Or(math.NaN())
 	for _, e := range entries {
 		unexplained -= float64(e.UsedGpuMemory)
 	}
-	moved := unexplained != p.unexplained
+	changed := unexplained != p.unexplained
 	p.unexplained = unexplained
 	for i := range p.others {
 		list := &p.others[i]
-		if moved || len(list.entries) > 0 {
-			list.hurry()
+		if changed || len(list.entries) > 0 {
+			list.makeDue()
 		}
 		ret := d.do(list.step)
 		if ret != nvml.SUCCESS && !refused(ret) {
 			list.next = d.now
 			return nil, false
 		}
-		entries, ok = append(entries, list.entries...), ok || ret == nvml.SUCCESS
+		entries = append(entries, list.entries...)
+		ok = ok || ret == nvml.SUCCESS
 	}
 	return entries, ok
 }
 
-// listSliceProcesses asks each MIG device, which unlike their parent takes no privilege.
-func (d *device) listSliceProcesses() (entries []nvml.ProcessInfo, ok bool) {
+// listMIGProcesses asks each MIG device. Unlike asking the whole GPU, that needs no privilege.
+func (d *device) listMIGProcesses() (entries []nvml.ProcessInfo, ok bool) {
 	for _, m := range d.mig.devices {
 		lister := d.driver.processLister(computeList, m.handle, m.handle.GetComputeRunningProcesses)
 		list, ret := get(d, computeList, lister)
@@ -158,7 +167,11 @@ func (d *device) listSliceProcesses() (entries []nvml.ProcessInfo, ok bool) {
 	return entries, !d.mig.partial
 }
 
-func addUtilization(processes []gpu.Process, samples []nvml.ProcessUtilizationSample) {
+func (d *device) addUtilization(processes []gpu.Process) {
+	if d.do(d.processes.utilization) != nvml.SUCCESS {
+		return
+	}
+	samples := d.processes.samples
 	newest := make(map[int]nvml.ProcessUtilizationSample, len(samples))
 	for _, s := range samples {
 		if s.TimeStamp >= newest[int(s.Pid)].TimeStamp {

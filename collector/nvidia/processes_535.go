@@ -33,18 +33,18 @@ type longProcessRecord struct {
 const maxProcesses = 1 << 16
 
 // writesLongRecords reports whether a function that lists processes writes a longProcessRecord for each.
-func (n *driver) writesLongRecords(symbol string) bool {
-	early535 := n.versionAtLeast(535, 0).Or(false) && !n.versionAtLeast(535, 98).Or(false)
-	if !early535 || !n.lib.has(symbol+"_v3") {
+func (drv *driver) writesLongRecords(symbol string) bool {
+	early535 := drv.versionAtLeast(535, 0).Or(false) && !drv.versionAtLeast(535, 98).Or(false)
+	if !early535 || !drv.lib.has(symbol+"_v3") {
 		return false
 	}
 	// Vulkan betas kept the number 535.43 long after the fix, which moved the long record to this function.
-	return !n.lib.has("nvmlDeviceGetRunningProcessDetailList")
+	return !drv.lib.has("nvmlDeviceGetRunningProcessDetailList")
 }
 
-// processLister returns the function that reads one of a device's lists. That is usual, if the driver allows.
-func (n *driver) processLister(symbol string, handle nvml.Device, usual listFunc) listFunc {
-	if !n.writesLongRecords(symbol) {
+// processLister returns the function that reads one of a device's lists: go-nvml's usual one, if the driver allows.
+func (drv *driver) processLister(symbol string, handle nvml.Device, usual listFunc) listFunc {
+	if !drv.writesLongRecords(symbol) {
 		return usual
 	}
 	return func() ([]nvml.ProcessInfo, nvml.Return) { return listLongRecords(symbol+"_v3", handle) }

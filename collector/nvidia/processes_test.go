@@ -15,8 +15,9 @@ func TestProcessListsAreMerged(t *testing.T) {
 	r.scrape().Want(t, "gpu_processes", 2)
 	lib.All().SetAll(map[string]int64{
 		"memory.used":    31000 * mib,
-		"graphics.count": 2, "graphics.0.pid": 4_200_001, "graphics.0.memory": 20000 * mib, "graphics.1.pid": 7, "graphics.1.memory": -1,
-		"mps.count": 1, "mps.0.pid": 8, "mps.0.memory": 500 * mib,
+		"graphics.count": 2, "graphics.0.pid": 4_200_001, "graphics.0.memory": 20000 * mib, "graphics.1.pid": 7,
+		"graphics.1.memory": -1,
+		"mps.count":         1, "mps.0.pid": 8, "mps.0.memory": 500 * mib,
 	})
 	s := r.scrapeAfter(time.Second)
 	s.Want(t, "gpu_processes", 4)

@@ -17,7 +17,10 @@ const mib = fakenvml.MiB
 func TestWholeScrape(t *testing.T) {
 	r := newRig(t, 2, WithProcessUtilization(func(string) bool { return true }), WithLinkTraffic(true))
 	lib.All().Set("field.91", 2)
-	lib.GPU(0).SetAll(map[string]int64{"fans": 2, "fan.0": 35, "fan.1": 36, "field.7": 21, "field.8": 22, "field.9": 23, "field.10": 24, "field.29": 25, "field.30": 26, "field.31": 0})
+	lib.GPU(0).SetAll(map[string]int64{
+		"fans": 2, "fan.0": 35, "fan.1": 36, "field.7": 21, "field.8": 22, "field.9": 23, "field.10": 24,
+		"field.29": 25, "field.30": 26, "field.31": 0,
+	})
 	lib.GPU(1).Partition(1, fakenvml.Slice{Instance: 2, Name: "3g.40gb", TotalMiB: 40448, UsedMiB: 30000})
 	lib.GPU(1).SetAll(map[string]int64{"compute.count": 1, "compute.0.instance": 2})
 	WriteFile(r.procfs, "4200001/comm", "a \"quoted\"\\name\n")
@@ -50,7 +53,9 @@ func TestMarginLimitsSentAsUnsigned(t *testing.T) {
 }
 
 func TestThrottleCountersFollowTheDriversNumbering(t *testing.T) {
-	for version, want := range map[string][]float64{"580.105.08": {3}, "590.48.01": {3}, "580.65.06": {7}, "575.57.08": {7}, "570.86.15": nil, "odd": nil} {
+	for version, want := range map[string][]float64{
+		"580.105.08": {3}, "590.48.01": {3}, "580.65.06": {7}, "575.57.08": {7}, "570.86.15": nil, "odd": nil,
+	} {
 		t.Run(version, func(t *testing.T) {
 			r := newRig(t, 1)
 			lib.Driver().SetText("version", version)
@@ -66,13 +71,15 @@ func TestGarbageWithSuccess(t *testing.T) {
 	r := newRig(t, 1)
 	r.scrape()
 	lib.GPU(0).SetAll(map[string]int64{
-		"temperature.0": 345, "utilization": math.MaxUint32, "utilization.memory": 2619, "field.4": -1, "field.145": 77, "field.230": math.MaxUint32,
-		"throttle": -1, "pstate": 32, "clock.2": 405,
+		"temperature.0": 345, "utilization": math.MaxUint32, "utilization.memory": 2619, "field.4": -1, "field.145": 77,
+		"field.230": math.MaxUint32,
+		"throttle":  -1, "pstate": 32, "clock.2": 405,
 	})
 	lib.GPU(0).SetFloat("gpm.2", math.NaN())
 	s := r.scrape()
 	for _, name := range []string{
-		"gpu_temperature_celsius", "gpu_utilization_ratio", "gpu_memory_busy_ratio", "gpu_sm_active_ratio", "gpu_ecc_errors_total type=uncorrected",
+		"gpu_temperature_celsius", "gpu_utilization_ratio", "gpu_memory_busy_ratio", "gpu_sm_active_ratio",
+		"gpu_ecc_errors_total type=uncorrected",
 		"gpu_row_remap_failed", "gpu_recovery_action", "gpu_throttled", "gpu_performance_state",
 	} {
 		s.Want(t, name)
@@ -186,7 +193,10 @@ func TestRecoveryAction(t *testing.T) {
 	r.scrape()
 	lib.GPU(4).Fail(fakenvml.Any, fakenvml.ResetRequired)
 	s := r.scrape()
-	for _, want := range []string{"gpu=0 action=node_reboot", "gpu=1 action=other", "gpu=2 action=drain_and_reset", "gpu=3 action=gpu_reset", "gpu=4 action=gpu_reset"} {
+	for _, want := range []string{
+		"gpu=0 action=node_reboot", "gpu=1 action=other", "gpu=2 action=drain_and_reset", "gpu=3 action=gpu_reset",
+		"gpu=4 action=gpu_reset",
+	} {
 		s.Want(t, "gpu_recovery_action "+want, 1)
 	}
 }
@@ -194,7 +204,9 @@ func TestRecoveryAction(t *testing.T) {
 func TestNVLinkTotalsSurviveALinkGoingDown(t *testing.T) {
 	r := newRig(t, 1)
 	r.scrape().Want(t, "gpu_nvlink_errors_total", 54, 36, 18)
-	lib.GPU(0).SetAll(map[string]int64{"field.165.4": 0, "field.165.5": 2, "field.163.4": fakenvml.NoField, "field.163.0": 13})
+	lib.GPU(0).SetAll(map[string]int64{
+		"field.165.4": 0, "field.165.5": 2, "field.163.4": fakenvml.NoField, "field.163.0": 13,
+	})
 	s := r.scrape()
 	s.Want(t, "gpu_nvlink_links", 16, 1, 1, 0) // Active, inactive, sleeping, unusable.
 	s.Want(t, "gpu_nvlink_errors_total type=crc", 64)

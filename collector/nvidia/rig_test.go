@@ -51,13 +51,17 @@ func newRig(t testing.TB, gpus int, options ...Option) *rig {
 	lib.H100s(gpus)
 	lib.All().Set("gpm.gap", 0) // The library's clock is not the rig's.
 	lib.Events().Set("wait", 20_000)
-	return &rig{TB: t, sysfs: t.TempDir(), dev: t.TempDir(), procfs: t.TempDir(), options: options, timeout: time.Minute}
+	return &rig{
+		TB: t, sysfs: t.TempDir(), dev: t.TempDir(), procfs: t.TempDir(), options: options, timeout: time.Minute,
+	}
 }
 
 func (r *rig) source() gpu.Source {
-	return NewSource(append(r.options, WithLibrary(lib.Path), WithSysfs(r.sysfs), WithProcfs(r.procfs), func(c *config) {
-		c.dev, c.now = r.dev, func() time.Time { return time.Unix(1_800_000_000, r.elapsed.Load()) }
-	})...)
+	inRig := func(c *config) {
+		c.dev = r.dev
+		c.now = func() time.Time { return time.Unix(1_800_000_000, r.elapsed.Load()) }
+	}
+	return NewSource(append(r.options, WithLibrary(lib.Path), WithSysfs(r.sysfs), WithProcfs(r.procfs), inRig)...)
 }
 
 func (r *rig) open() {
@@ -75,7 +79,10 @@ func (r *rig) openOn(source gpu.Source) {
 		}
 		lib.Driver().Heal()
 		Equal(r, "error of Close", r.sampler.Close(), nil)
-		for _, counter := range []string{fakenvml.Open, fakenvml.Samples, fakenvml.Overlaps, fakenvml.MixedSamples, fakenvml.EarlyShutdowns} {
+		for _, counter := range []string{
+			fakenvml.Open, fakenvml.Samples, fakenvml.Overlaps, fakenvml.MixedSamples, fakenvml.EarlyShutdowns,
+			fakenvml.EmptyWaits,
+		} {
 			Equal(r, counter, lib.Count(counter), 0)
 		}
 	})
@@ -95,7 +102,10 @@ func (r *rig) read(after time.Duration) *gpu.Snapshot {
 
 func (r *rig) scrapeAfter(d time.Duration) Scrape {
 	r.Helper()
-	return Gather(r, collector.New(fixed{r.read(d)}, collector.WithGroup("process", true), collector.WithGroup("nvlink_link", true)))
+	return Gather(
+		r,
+		collector.New(fixed{r.read(d)}, collector.WithGroup("process", true), collector.WithGroup("nvlink_link", true)),
+	)
 }
 
 func (r *rig) scrape() Scrape { return r.scrapeAfter(15 * time.Second) }
@@ -114,7 +124,9 @@ func (r *rig) await(selector string, want ...float64) (s Scrape) {
 func readingsOf(s Scrape, index int) int {
 	label := fmt.Sprint("gpu=", index)
 	n := len(s.Values("", label))
-	for _, name := range []string{"gpu_up", "gpu_info", "gpu_error", "gpu_read_errors_total", "gpu_read_duration_seconds", "gpu_xid_events_total"} {
+	for _, name := range []string{
+		"gpu_up", "gpu_info", "gpu_error", "gpu_read_errors_total", "gpu_read_duration_seconds", "gpu_xid_events_total",
+	} {
 		n -= len(s.Values(name, label))
 	}
 	return n

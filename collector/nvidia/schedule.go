@@ -10,52 +10,54 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// How old a reading may be when it is served.
+// How often a call is made, and so how old its reading may be when it is served.
 const (
-	live = 0
-	// recent is for inputs of health checks that move slowly.
-	recent = 10 * time.Second
-	seldom = time.Minute
-	// once is for facts that hold until the driver is opened anew.
+	everyRead = 0
+	// every10s is for inputs of health checks that change slowly.
+	every10s    = 10 * time.Second
+	everyMinute = time.Minute
+	// once is for facts that hold until the driver is opened again.
 	once = 100 * 365 * 24 * time.Hour
 )
 
-// reprobe is how long a call that has never worked is left alone.
-const reprobe = 10 * time.Minute
+// retryRefusedAfter is how long a call that the driver has always refused is left alone.
+const retryRefusedAfter = 10 * time.Minute
 
 // A schedule says when one call or field is next worth asking for.
 type schedule struct {
-	every  time.Duration
-	next   time.Time
-	worked time.Time // When it last succeeded.
-	last   nvml.Return
+	every       time.Duration
+	next        time.Time
+	lastSuccess time.Time
+	lastResult  nvml.Return
 }
 
 func (s *schedule) due(now time.Time) bool { return !now.Before(s.next) }
 
 // ok reports whether the last try succeeded.
-func (s *schedule) ok() bool { return !s.worked.IsZero() && s.last == nvml.SUCCESS }
+func (s *schedule) ok() bool { return !s.lastSuccess.IsZero() && s.lastResult == nvml.SUCCESS }
 
-// hurry makes a call that works due at once.
-func (s *schedule) hurry() {
+// makeDue makes a call that works due at once.
+func (s *schedule) makeDue() {
 	if s.ok() {
 		s.next = time.Time{}
 	}
 }
 
+// note records the result of a try, and sets the time of the next.
 func (s *schedule) note(ret nvml.Return, now time.Time) {
 	wasOK := s.ok()
-	s.last = ret
+	s.lastResult = ret
 	switch {
 	case ret == nvml.SUCCESS:
-		s.worked, s.next = now, now.Add(s.every)
+		s.lastSuccess = now
+		s.next = now.Add(s.every)
 	case !refused(ret) || wasOK:
-		s.next = now.Add(min(s.every, recent))
-	case s.worked.IsZero():
-		s.next = now.Add(reprobe)
+		s.next = now.Add(min(s.every, every10s))
+	case s.lastSuccess.IsZero():
+		s.next = now.Add(retryRefusedAfter)
 	default:
-		// It did work, so it may soon again. The pause grows with the time since then.
-		s.next = now.Add(min(now.Sub(s.worked)/4, reprobe))
+		// The call has worked before, so it may soon work again. The wait grows with the time since then.
+		s.next = now.Add(min(now.Sub(s.lastSuccess)/4, retryRefusedAfter))
 	}
 }
 
@@ -65,20 +67,21 @@ type step struct {
 	symbol string
 	// run makes the call. It sets its readings, or clears them if the call fails.
 	run func() nvml.Return
-	// needed, if set, can excuse the step.
+	// needed, if set, says whether the step is to run at all.
 	needed func() bool
-	// leader, if set, is a reading whose change makes the step due, and led is its last value.
-	leader *gpu.Value
-	led    gpu.Value
-	// fallback stands in for a step that is refused.
+	// trigger, if set, is a reading whose change makes the step due. triggerValue is its last value.
+	trigger      *gpu.Value
+	triggerValue gpu.Value
+	// fallback, if set, runs in place of this step while the driver refuses this one.
 	fallback *step
 }
 
+// call returns a step that makes one call.
 func call(every time.Duration, symbol string, run func() nvml.Return) *step {
 	return &step{schedule: schedule{every: every}, symbol: symbol, run: run}
 }
 
-// or adds a last fallback.
+// or adds a fallback to the end of the chain.
 func (s *step) or(fallback *step) *step {
 	last := s
 	for last.fallback != nil {
@@ -94,16 +97,16 @@ func (s *step) onlyIf(needed func() bool) *step {
 	return s
 }
 
-// following makes the step due whenever a reading that moves with it has changed.
-func (s *step) following(leader *gpu.Value) *step {
-	s.leader = leader
+// dueOnChangeOf makes the step due whenever a reading that moves with it has changed.
+func (s *step) dueOnChangeOf(trigger *gpu.Value) *step {
+	s.trigger = trigger
 	return s
 }
 
-// hurry makes the step, or whichever fallback does its work, due at once.
-func (s *step) hurry() {
+// makeDue makes the step, or whichever fallback does its work, due at once.
+func (s *step) makeDue() {
 	for ; s != nil; s = s.fallback {
-		s.schedule.hurry()
+		s.schedule.makeDue()
 	}
 }
 
@@ -112,20 +115,20 @@ func (d *device) do(s *step) nvml.Return {
 	if s.needed != nil && !s.needed() {
 		return nvml.ERROR_NOT_SUPPORTED
 	}
-	if s.leader != nil && *s.leader != s.led {
-		s.led = *s.leader
-		s.hurry()
+	if s.trigger != nil && *s.trigger != s.triggerValue {
+		s.triggerValue = *s.trigger
+		s.makeDue()
 	}
 	if s.due(d.now) {
 		s.note(d.call(s.symbol, s.run), d.now)
-		if refused(s.last) && s.fallback != nil {
-			s.fallback.hurry() // The refusal has just cleared what it read.
+		if refused(s.lastResult) && s.fallback != nil {
+			s.fallback.makeDue() // The refused step has just cleared the fallback's reading.
 		}
 	}
-	if refused(s.last) && s.fallback != nil {
+	if refused(s.lastResult) && s.fallback != nil {
 		if ret := d.do(s.fallback); ret != nvml.ERROR_FUNCTION_NOT_FOUND {
 			return ret
 		}
 	}
-	return s.last
+	return s.lastResult
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Adjust holds the only calls that change anything. NVML cannot tell whether clocks are locked.
-func (n *driver) Adjust(_ context.Context, id gpu.Device, to gpu.Settings) (now gpu.Settings, err error) {
-	d, err := n.deviceOf(id)
+// Adjust is the only function that changes anything on a GPU. It returns the settings as they are afterwards, but not
+// the locked clocks, which NVML cannot read.
+func (drv *driver) Adjust(_ context.Context, id gpu.Device, to gpu.Settings) (now gpu.Settings, err error) {
+	d, err := drv.deviceOf(id)
 	if err != nil {
 		return now, err
 	}
 	if watts, ok := to.PowerLimitWatts.Get(); ok {
-		err = d.set("set the power limit", "nvmlDeviceSetPowerManagementLimit", func() nvml.Return { return d.handle.SetPowerManagementLimit(unsigned(watts * 1e3)) })
+		err = d.setPowerLimit(watts)
 	}
 	if clocks, ok := to.LockedClocks.Get(); ok {
 		err = errors.Join(err, d.lockClocks(clocks))
@@ -30,17 +31,23 @@ func (n *driver) Adjust(_ context.Context, id gpu.Device, to gpu.Settings) (now 
 	}
 
 	// The limit among the readings is the enforced one, which the board's controller may hold lower than this.
-	milliwatts, ret := get(n.lib, "nvmlDeviceGetPowerManagementLimit", d.handle.GetPowerManagementLimit)
+	milliwatts, ret := get(drv.lib, "nvmlDeviceGetPowerManagementLimit", d.handle.GetPowerManagementLimit)
 	now.PowerLimitWatts = number(milliwatts, ret, milli)
-	if mode, ret := get(n.lib, "nvmlDeviceGetPersistenceMode", d.handle.GetPersistenceMode); ret == nvml.SUCCESS {
+	if mode, ret := get(drv.lib, "nvmlDeviceGetPersistenceMode", d.handle.GetPersistenceMode); ret == nvml.SUCCESS {
 		now.PersistenceMode = enableStates[mode]
-		d.r.PersistenceMode = now.PersistenceMode // It is otherwise read only once a minute.
+		d.readings.PersistenceMode = now.PersistenceMode // It is otherwise read only once a minute.
 	}
 	return now, err
 }
 
 // unsigned keeps a wild value from wrapping round to one that the driver would take.
 func unsigned(v float64) uint32 { return uint32(math.Round(min(max(v, 0), math.MaxInt32))) }
+
+func (d *device) setPowerLimit(watts float64) error {
+	return d.set("set the power limit", "nvmlDeviceSetPowerManagementLimit", func() nvml.Return {
+		return d.handle.SetPowerManagementLimit(unsigned(watts * 1e3))
+	})
+}
 
 func (d *device) lockClocks(r gpu.ClockRange) error {
 	if r == (gpu.ClockRange{}) {
@@ -56,19 +63,22 @@ func (d *device) setPersistence(on bool) error {
 	if on {
 		mode = nvml.FEATURE_ENABLED
 	}
-	err := d.set("set persistence mode", "nvmlDeviceSetPersistenceMode", func() nvml.Return { return d.handle.SetPersistenceMode(mode) })
-	// On a GPU that is a NUMA node, turning it off ends the handle.
+	err := d.set("set persistence mode", "nvmlDeviceSetPersistenceMode", func() nvml.Return {
+		return d.handle.SetPersistenceMode(mode)
+	})
+	// On a GPU that is a NUMA node, turning persistence off makes the handle invalid.
 	if handle, ret := d.driver.handleOf(d.id.Index.Or(-1)); ret == nvml.SUCCESS && handle != d.handle {
 		d.driver.mu.Lock() // The wait for events looks GPUs up by their handles.
 		d.handle = handle
 		d.driver.mu.Unlock()
-		d.startOver()
+		d.resetPlan()
 	}
 	return err
 }
 
 func (d *device) set(doing, symbol string, f func() nvml.Return) error {
-	switch ret := d.driver.lib.call(symbol, f); ret {
+	ret := d.driver.lib.call(symbol, f)
+	switch ret {
 	case nvml.SUCCESS:
 		return nil
 	case nvml.ERROR_NO_PERMISSION:

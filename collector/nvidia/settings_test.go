@@ -5,8 +5,6 @@ package nvidia
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,7 +21,10 @@ func TestAdjust(t *testing.T) {
 	g, uuid := lib.GPU(1), fakenvml.UUID(1)
 	g.SetAll(map[string]int64{"power.limit": 700000, "field.190": 650000, "persistence": 1, "locked": 0})
 	r.open()
-	Equal(t, "the limit that was set, not the one enforced", Must(r.sampler.Adjust(uuid, gpu.Settings{})).PowerLimitWatts, gpu.Some(700.0))
+	Equal(
+		t, "the limit that was set, not the one enforced", Must(r.sampler.Adjust(uuid, gpu.Settings{})).PowerLimitWatts,
+		gpu.Some(700.0),
+	)
 
 	to := gpu.Settings{PowerLimitWatts: gpu.Some(400.5), PersistenceMode: gpu.Some(false)}
 	Equal(t, "settings", Must(r.sampler.Adjust(uuid, to)), to)
@@ -42,7 +43,7 @@ func TestAdjust(t *testing.T) {
 		{PowerLimitWatts: gpu.Some(4295367.296)}: "does not take that value",
 	} {
 		_, err := r.sampler.Adjust(uuid, settings)
-		Equal(t, fmt.Sprint(err), strings.Contains(fmt.Sprint(err), want), true)
+		ErrorContains(t, "error", err, want)
 	}
 	r.scrape().Want(t, "gpu_up", 1, 1)
 }
@@ -79,9 +80,11 @@ func TestAStuckChangeHoldsUpNoOtherGPU(t *testing.T) {
 	lib.GPU(1).Hang("nvmlDeviceSetPersistenceMode")
 	change := gpu.Settings{PersistenceMode: gpu.Some(false)}
 	_, err := r.sampler.Adjust(fakenvml.UUID(1), change)
-	Equal(t, "stuck", errors.Is(err, gpu.ErrStuck), true)
+	ErrorIs(t, "error of the first change", err, gpu.ErrStuck)
 	r.await("gpu_up", 1, 0)
 	_, err = r.sampler.Adjust(fakenvml.UUID(1), change)
-	Equal(t, "a second change is refused", err != nil && !errors.Is(err, gpu.ErrStuck), true)
+	if err == nil || errors.Is(err, gpu.ErrStuck) {
+		t.Errorf("error of a second change = %v, want it refused before it reaches the driver", err)
+	}
 	Equal(t, "calls in the driver", lib.Count(fakenvml.Hanging), 1)
 }

@@ -17,12 +17,15 @@ import (
 )
 
 type config struct {
-	library             string
-	procfs, sysfs, dev  string
-	gpm, pcieThroughput bool
-	linkTraffic         bool
-	processUtilization  func(uuid string) bool
-	now                 func() time.Time
+	library            string
+	procfs             string
+	sysfs              string
+	dev                string
+	gpm                bool
+	pcieThroughput     bool
+	linkTraffic        bool
+	processUtilization func(uuid string) bool
+	now                func() time.Time
 }
 
 // An Option configures the Source.

@@ -11,28 +11,43 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// A meaning is what one of NVML's return codes tells an operator. The codes
-// are never printed themselves: go-nvml does that by calling into the library.
-type meaning struct {
+// An explanation is what one of NVML's return codes tells an operator. The codes are never printed themselves, because
+// go-nvml does that by calling into the library.
+type explanation struct {
 	text string
 	// reason is set if the code is about the driver rather than one GPU.
 	reason gpu.DriverReason
 }
 
-var meanings = map[nvml.Return]meaning{
-	nvml.ERROR_UNINITIALIZED:           {"NVML is no longer initialised", gpu.ReasonOther},
-	nvml.ERROR_DRIVER_NOT_LOADED:       {"the nvidia kernel module is not loaded; run modprobe nvidia", gpu.ReasonDriverNotLoaded},
-	nvml.ERROR_LIBRARY_NOT_FOUND:       {"a library that NVML needs is missing; install the NVIDIA driver", gpu.ReasonLibraryNotFound},
-	nvml.ERROR_LIB_RM_VERSION_MISMATCH: {"the library and the kernel module differ in version; reload the module or reboot", gpu.ReasonVersionMismatch},
-	nvml.ERROR_NO_PERMISSION:           {"permission denied; give this process access to /dev/nvidia*", gpu.ReasonNoPermission},
-	nvml.ERROR_OPERATING_SYSTEM:        {"the operating system blocks access; give this process access to /dev/nvidia*", gpu.ReasonNoPermission},
-	nvml.ERROR_TIMEOUT:                 {text: "the driver timed out"},
-	nvml.ERROR_INSUFFICIENT_POWER:      {text: "a power cable is not attached"},
-	nvml.ERROR_IRQ_ISSUE:               {text: "the kernel found an interrupt problem"},
-	nvml.ERROR_CORRUPTED_INFOROM:       {text: "the infoROM is corrupt"},
-	nvml.ERROR_RESET_REQUIRED:          {text: "the GPU needs a reset"},
-	nvml.ERROR_FUNCTION_NOT_FOUND:      {text: "the library lacks this function"},
-	nvml.ERROR_UNKNOWN:                 {text: "unknown error"},
+var explanations = map[nvml.Return]explanation{
+	nvml.ERROR_UNINITIALIZED: {text: "NVML is no longer initialised", reason: gpu.ReasonOther},
+	nvml.ERROR_DRIVER_NOT_LOADED: {
+		text:   "the nvidia kernel module is not loaded; run modprobe nvidia",
+		reason: gpu.ReasonDriverNotLoaded,
+	},
+	nvml.ERROR_LIBRARY_NOT_FOUND: {
+		text:   "a library that NVML needs is missing; install the NVIDIA driver",
+		reason: gpu.ReasonLibraryNotFound,
+	},
+	nvml.ERROR_LIB_RM_VERSION_MISMATCH: {
+		text:   "the library and the kernel module differ in version; reload the module or reboot",
+		reason: gpu.ReasonVersionMismatch,
+	},
+	nvml.ERROR_NO_PERMISSION: {
+		text:   "permission denied; give this process access to /dev/nvidia*",
+		reason: gpu.ReasonNoPermission,
+	},
+	nvml.ERROR_OPERATING_SYSTEM: {
+		text:   "the operating system blocks access; give this process access to /dev/nvidia*",
+		reason: gpu.ReasonNoPermission,
+	},
+	nvml.ERROR_TIMEOUT:            {text: "the driver timed out"},
+	nvml.ERROR_INSUFFICIENT_POWER: {text: "a power cable is not attached"},
+	nvml.ERROR_IRQ_ISSUE:          {text: "the kernel found an interrupt problem"},
+	nvml.ERROR_CORRUPTED_INFOROM:  {text: "the infoROM is corrupt"},
+	nvml.ERROR_RESET_REQUIRED:     {text: "the GPU needs a reset"},
+	nvml.ERROR_FUNCTION_NOT_FOUND: {text: "the library lacks this function"},
+	nvml.ERROR_UNKNOWN:            {text: "unknown error"},
 }
 
 // failure turns the failure of a call into the error that a Sampler expects.
@@ -40,18 +55,18 @@ func failure(doing string, ret nvml.Return) error {
 	if ret == nvml.ERROR_GPU_IS_LOST {
 		return gpu.ErrLost
 	}
-	m, known := meanings[ret]
+	explained, known := explanations[ret]
 	if !known {
-		m.text = fmt.Sprintf("NVML error %d", int(ret))
+		explained.text = fmt.Sprintf("NVML error %d", int(ret))
 	}
-	message := doing + ": " + m.text
-	if m.reason != "" {
-		return &gpu.DriverError{Reason: m.reason, Message: message}
+	message := doing + ": " + explained.text
+	if explained.reason != "" {
+		return &gpu.DriverError{Reason: explained.reason, Message: message}
 	}
 	return errors.New(message)
 }
 
-// refused reports whether a call is not to be had, rather than broken.
+// refused reports whether the driver does not offer a call, as opposed to the call having failed.
 func refused(ret nvml.Return) bool {
 	switch ret {
 	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_NO_PERMISSION, nvml.ERROR_INVALID_ARGUMENT,

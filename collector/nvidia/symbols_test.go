@@ -24,7 +24,9 @@ import (
 const childVariable = "GPUTL_TEST_LIBRARY"
 
 func runChild(library string) {
-	sampler := gpu.NewSampler(NewSource(WithLibrary(library), WithSysfs(os.DevNull), WithProcessUtilization(func(string) bool { return true }), WithPCIeThroughput(true)), gpu.WithTimeout(time.Minute))
+	source := NewSource(WithLibrary(library), WithSysfs(os.DevNull),
+		WithProcessUtilization(func(string) bool { return true }), WithPCIeThroughput(true))
+	sampler := gpu.NewSampler(source, gpu.WithTimeout(time.Minute))
 	sampler.Snapshot()
 	time.Sleep(minSampleGap)
 	registry := prometheus.NewRegistry()
@@ -73,19 +75,25 @@ func TestAnyOneSymbolMayBeMissing(t *testing.T) {
 
 func TestLeastLibrary(t *testing.T) {
 	kept := append([]string{"nvmlErrorString", "nvmlDeviceGetUUID"}, required...)
-	s := scrapeWithout(t, slices.DeleteFunc(slices.Clone(object.Symbols), func(s string) bool { return slices.Contains(kept, s) })...)
+	s := scrapeWithout(t, slices.DeleteFunc(slices.Clone(object.Symbols), func(s string) bool {
+		return slices.Contains(kept, s)
+	})...)
 	s.Want(t, "gpu_driver_up", 1)
 	s.Want(t, "gpu_up uuid="+fakenvml.UUID(1), 1)
 }
 
 func TestOlderCallsStandIn(t *testing.T) {
-	s := scrapeWithout(t, "nvmlDeviceGetFieldValues", "nvmlDeviceGetTemperature", "nvmlDeviceGetCurrentClocksEventReasons",
-		"nvmlDeviceGetSupportedClocksEventReasons", "nvmlDeviceGetGpuFabricInfoV", "nvmlDeviceGetSramEccErrorStatus", "nvmlDeviceGetNumFans")
+	s := scrapeWithout(t, "nvmlDeviceGetFieldValues", "nvmlDeviceGetTemperature",
+		"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetSupportedClocksEventReasons",
+		"nvmlDeviceGetGpuFabricInfoV", "nvmlDeviceGetSramEccErrorStatus", "nvmlDeviceGetNumFans")
 	for selector, want := range map[string][]float64{
-		"gpu_temperature_celsius": {60}, "gpu_throttled reason=sw_power_cap": {1}, "gpu_throttled reason=board_limit": nil,
+		"gpu_temperature_celsius": {60}, "gpu_throttled reason=sw_power_cap": {1},
+		"gpu_throttled reason=board_limit": nil,
 		"gpu_fabric_state state=completed": {1}, "gpu_fan_speed_ratio": {0.3},
-		"gpu_power_limit_watts": {650}, "gpu_energy_joules_total": {1.5}, "gpu_pcie_replays_total": {9}, "gpu_remapped_rows": {2, 1},
-		"gpu_ecc_errors_total": {7, 0}, "gpu_ecc_lifetime_errors_total": {70, 1}, "gpu_ecc_location_errors_total": {5, 0, 2, 0},
+		"gpu_power_limit_watts": {650}, "gpu_energy_joules_total": {1.5}, "gpu_pcie_replays_total": {9},
+		"gpu_remapped_rows":    {2, 1},
+		"gpu_ecc_errors_total": {7, 0}, "gpu_ecc_lifetime_errors_total": {70, 1},
+		"gpu_ecc_location_errors_total": {5, 0, 2, 0},
 	} {
 		s.Want(t, selector+" gpu=0", want...)
 	}

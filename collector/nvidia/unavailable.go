@@ -16,7 +16,7 @@ func newDriver(config) gpu.Source { return unavailable{} }
 func (unavailable) err() error {
 	return &gpu.DriverError{
 		Reason:  gpu.ReasonLibraryNotFound,
-		Message: "this build cannot load NVML, which takes Linux and CGO_ENABLED=1; use the smi source",
+		Message: "this build cannot load NVML, which needs Linux and CGO_ENABLED=1; use the smi source",
 	}
 }
 

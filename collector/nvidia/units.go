@@ -10,7 +10,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// A unit converts one of NVML's to the base unit.
+// A unit converts a number from one of NVML's units to the base unit.
 type unit func(float64) float64
 
 func plain(v float64) float64   { return v }

@@ -57,7 +57,8 @@ func Compile(dir string) (*Object, error) {
 func (o *Object) Link(dir string, without ...string) (*Library, error) {
 	kept := slices.DeleteFunc(slices.Clone(o.Symbols), func(s string) bool { return slices.Contains(without, s) })
 	script := filepath.Join(dir, "symbols")
-	if err := os.WriteFile(script, fmt.Appendf(nil, "{ global: %s; local: *; };", strings.Join(kept, "; ")), 0o600); err != nil {
+	exports := fmt.Appendf(nil, "{ global: %s; local: *; };", strings.Join(kept, "; "))
+	if err := os.WriteFile(script, exports, 0o600); err != nil {
 		return nil, err
 	}
 	l := &Library{Path: filepath.Join(dir, "libnvidia-ml.so.1"), symbols: o.Symbols}

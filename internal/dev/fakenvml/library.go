@@ -36,6 +36,8 @@ const (
 	MixedSamples = "mixed samples"
 	// EarlyShutdowns counts shutdowns while another call was in the library.
 	EarlyShutdowns = "shutdowns under a call"
+	// EmptyWaits counts waits for events before any GPU had subscribed. The real library spins in such a wait.
+	EmptyWaits = "waits on an empty set"
 )
 
 // Any stands for every function in Fail, Hang and Delay.
@@ -56,7 +58,8 @@ type Library struct {
 func (l *Library) Reset() {
 	l.table.unsetAll("")
 	l.events = 0
-	for _, name := range append([]string{Calls, Hanging, Open, Overlaps, Samples, MixedSamples, EarlyShutdowns}, l.symbols...) {
+	counters := []string{Calls, Hanging, Open, Overlaps, Samples, MixedSamples, EarlyShutdowns, EmptyWaits}
+	for _, name := range append(counters, l.symbols...) {
 		l.Zero(name)
 	}
 }

@@ -41,8 +41,9 @@ func (l *Library) H100s(count int) {
 		"compute.1.pid": 4_200_002, "compute.1.memory": 9990 * MiB,
 
 		"field.1": 1, "field.3": 7, "field.4": 0, "field.5": 70, "field.6": 1, "field.11": 5, "field.12": 0,
-		"field.74": 2_000_000_000, "field.76": 0, "field.269": 3_000_000_000, "field.270": 4_000_000_000, "field.271": 5_000_000_000,
-		"field.82": 55, "field.83": 1_500, "field.94": 9, "field.190": 650000, "field.230": 0,
+		"field.74": 2_000_000_000, "field.76": 0, "field.269": 3_000_000_000, "field.270": 4_000_000_000,
+		"field.271": 5_000_000_000,
+		"field.82":  55, "field.83": 1_500, "field.94": 9, "field.190": 650000, "field.230": 0,
 		"field.142": 2, "field.143": 1, "field.144": 0, "field.145": 0,
 		"field.193": -8, "field.194": -2, "field.195": 1, "field.196": 0,
 		"field.193.type": 5, "field.194.type": 5,
@@ -50,7 +51,9 @@ func (l *Library) H100s(count int) {
 		"field.138": 10, "field.139": 20, "field.138.-1": 180, "field.139.-1": 360,
 		"gpm": 1, "gpm.gap": 100_000,
 	})
-	for id, v := range map[int]float64{1: 90, 2: 85, 3: 40, 5: 60, 10: 35, 11: 1, 12: 12, 13: 25, 20: 100, 21: 200, 60: 3000, 61: 4000} {
+	for id, v := range map[int]float64{
+		1: 90, 2: 85, 3: 40, 5: 60, 10: 35, 11: 1, 12: 12, 13: 25, 20: 100, 21: 200, 60: 3000, 61: 4000,
+	} {
 		all.SetFloat(fmt.Sprintf("gpm.%d", id), v)
 	}
 	for i := range count {

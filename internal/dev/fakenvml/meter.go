@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// A Meter is a libnvidia-ml.so.1 that passes each call on to another, real or not. It counts them, and can delay them.
+// A Meter is a libnvidia-ml.so.1 that passes each call on to another library, real or not.
+// It counts the calls, and can delay them.
 type Meter struct {
 	// Dir is the folder to put in LD_LIBRARY_PATH.
 	Dir   string
@@ -51,20 +52,23 @@ func NewMeter(dir, library string) (*Meter, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Meter{Dir: dir}
-	if m.state, err = os.Create(filepath.Join(dir, "state")); err != nil {
+	state, err := os.Create(filepath.Join(dir, "state"))
+	if err != nil {
 		return nil, err
 	}
+	m := &Meter{Dir: dir, state: state}
 	source := fmt.Appendf(nil, meterSource, m.state.Name(), library)
 	for _, s := range symbols {
 		if strings.HasPrefix(s.Name, "nvml") && s.Section != elf.SHN_UNDEF && elf.ST_TYPE(s.Info) == elf.STT_FUNC {
 			source = fmt.Appendf(source, "WRAP(%s)\n", s.Name)
 		}
 	}
-	if err := os.WriteFile(filepath.Join(dir, "meter.c"), source, 0o600); err != nil {
+	sourcePath := filepath.Join(dir, "meter.c")
+	if err := os.WriteFile(sourcePath, source, 0o600); err != nil {
 		return nil, err
 	}
-	if _, err := run("gcc", "-shared", "-fPIC", "-O1", "-o", filepath.Join(dir, "libnvidia-ml.so.1"), filepath.Join(dir, "meter.c"), "-ldl"); err != nil {
+	output := filepath.Join(dir, "libnvidia-ml.so.1")
+	if _, err := run("gcc", "-shared", "-fPIC", "-O1", "-o", output, sourcePath, "-ldl"); err != nil {
 		return nil, err
 	}
 	return m, m.Delay(0)

@@ -14,7 +14,8 @@ func Promised(t testing.TB, path string, now []string) {
 	text, _ := os.ReadFile(path)
 	all := slices.Clone(now)
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); !slices.Contains(now, line) {
+		line = strings.TrimSpace(line)
+		if !slices.Contains(now, line) {
 			t.Errorf("a release has promised this, so it must stay as it is: %s", line)
 			all = append(all, line)
 		}

@@ -48,7 +48,8 @@ func (s Scrape) parse() []*dto.MetricFamily {
 		parser := expfmt.NewTextParser(model.UTF8Validation)
 		byName := Must(parser.TextToMetricFamilies(strings.NewReader(string(s))))
 		unsorted := func() ([]*dto.MetricFamily, error) { return slices.Collect(maps.Values(byName)), nil }
-		lastParsed.scrape, lastParsed.families = s, Must(prometheus.Gatherers{prometheus.GathererFunc(unsorted)}.Gather())
+		lastParsed.scrape = s
+		lastParsed.families = Must(prometheus.Gatherers{prometheus.GathererFunc(unsorted)}.Gather())
 	}
 	return lastParsed.families
 }
@@ -63,7 +64,8 @@ func (s Scrape) Values(name string, labels ...string) (values []float64) {
 		for _, m := range family.GetMetric() {
 			missing := slices.Clone(labels)
 			for _, pair := range m.GetLabel() {
-				missing = slices.DeleteFunc(missing, func(l string) bool { return l == pair.GetName()+"="+pair.GetValue() })
+				label := pair.GetName() + "=" + pair.GetValue()
+				missing = slices.DeleteFunc(missing, func(wanted string) bool { return wanted == label })
 			}
 			if len(missing) == 0 {
 				values = append(values, m.GetGauge().GetValue()+m.GetCounter().GetValue())

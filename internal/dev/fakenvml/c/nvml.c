@@ -454,11 +454,19 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t d, unsigned long long types, 
     return NVML_SUCCESS;
 }
 
+static int any_registered(void) {
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
+        if (registered[gpu]) return 1;
+    return 0;
+}
+
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned millis) {
     ENTER("events");
-    int64_t end = micros() + number_or(find(scope, "wait"), millis * 1000LL);
-    while (set.handle && micros() < end) {
+    if (!any_registered()) count("waits on an empty set", 1);
+    int64_t end = micros() + (millis ? number_or(find(scope, "wait"), millis * 1000LL) : 0);
+    while (set.handle) {
         if (events_seen >= MAY("count")) {
+            if (micros() >= end) break;
             usleep(2000);
             continue;
         }
