@@ -21,132 +21,221 @@ import (
 )
 
 func declareSlurm(d declarer) {
-	parent := d.command(cluster, "slurm", "Hooks for slurmd. They trust only gputld's socket.", "slurm healthcheck --dry-run")
+	parent := d.command(cluster, "slurm",
+		"Hooks for slurmd that drain unhealthy nodes and record jobs.",
+		"slurm healthcheck --dry-run")
+	declareSlurmHealthcheck(d, parent)
+	declareSlurmProlog(d, parent)
+	declareSlurmEpilog(d, parent)
+}
 
-	cmd := subcommand(parent, "healthcheck", "For HealthCheckProgram: drain an unhealthy node, and resume it once it is mended. It leaves anyone else's drain alone.",
-		"slurm healthcheck --dry-run", "slurm healthcheck --max-drained 5%")
-	checking := declareHooks(cmd, true)
+func declareSlurmHealthcheck(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "healthcheck",
+		"For HealthCheckProgram: drain an unhealthy node, and resume it once it is mended. "+
+			"A drain by anyone else is left alone.",
+		"slurm healthcheck --dry-run",
+		"slurm healthcheck --max-drained 5%")
+	flags := declareHookFlags(cmd)
+	flags.declareDrainFlags(cmd)
 	d.does(cmd, func(e *env) error {
-		h, err := checking(e)
+		hooks, err := flags.newHooks(e)
 		if err != nil {
-			return exit{2, err}
+			return exit{status: 2, err: err}
 		}
-		outcome, err := h.Healthcheck(e.ctx)
+		outcome, err := hooks.Healthcheck(e.ctx)
 		if err != nil {
 			return fmt.Errorf("the node is left as it is: %w", err)
 		}
 		return e.reportOutcome(outcome)
 	})
+}
 
-	// Slurm drains a node whose prolog or epilog fails, so no trouble of their own makes these do so.
-	cmd = subcommand(parent, "prolog", "For Prolog: record the job's GPUs. If one is unhealthy, drain the node and exit 1.", "slurm prolog")
-	starting := declareHooks(cmd, true)
+// declareSlurmProlog declares a command that exits with 0 on its own errors, since Slurm drains a node whose prolog
+// fails.
+func declareSlurmProlog(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "prolog",
+		"For Prolog: record the job's GPUs. If one is unhealthy, drain the node and exit 1.",
+		"slurm prolog")
+	flags := declareHookFlags(cmd)
+	flags.declareDrainFlags(cmd)
 	d.does(cmd, func(e *env) error {
-		h, err := starting(e)
+		hooks, err := flags.newHooks(e)
 		if err != nil {
-			return exit{0, err}
+			return exit{status: 0, err: err}
 		}
-		outcome, refuse, err := h.Prolog(e.ctx)
+		outcome, refuse, err := hooks.Prolog(e.ctx)
 		if err == nil {
 			err = e.reportOutcome(outcome)
 		}
 		if refuse {
-			return exit{1, errors.Join(fmt.Errorf("the job must not start here. %s", outcome.Message), err)}
+			refusal := fmt.Errorf("the job must not start here. %s", outcome.Message)
+			return exit{status: 1, err: errors.Join(refusal, err)}
 		}
-		return exit{0, err}
-	})
-
-	cmd = subcommand(parent, "epilog", "For Epilog: remove the job's record, and print what it did with its GPUs.", "slurm epilog", "slurm epilog -o json")
-	ending := declareHooks(cmd, false)
-	d.does(cmd, func(e *env) error {
-		h, err := ending(e)
-		if err != nil {
-			return exit{0, err}
-		}
-		summary, err := h.Epilog(e.ctx)
-		if summary != nil {
-			err = e.report(summary, func(p *printer) { printUsage(p, summary) })
-		}
-		return exit{0, err}
+		return exit{status: 0, err: err}
 	})
 }
 
-// declareHooks adds the flags of a hook, and returns what makes the hooks from them.
-func declareHooks(cmd *kingpin.CmdClause, drains bool) func(*env) (*slurm.Hooks, error) {
-	h := &slurm.Hooks{Getenv: os.Getenv, Procfs: "/proc", BootID: kernlog.BootID("/proc"), Warn: func(err error) { warn(err.Error()) }}
-	bin, limit, grace, order := "", "0", "0", slurm.OrderAuto
-	state := cmd.Flag("state.dir", "gputld's state folder, if it is not the usual one.").Envar("GPUTLD_STATE_DIR").PlaceHolder("DIR").String()
-	cmd.Flag("dry-run", "Say what would be done, and change nothing.").BoolVar(&h.DryRun)
-	if drains {
-		cmd.Flag("node", "Slurm's name for this node. By default it is the short host name.").Envar("SLURMD_NODENAME").PlaceHolder("NAME").StringVar(&h.Node)
-		cmd.Flag("max-drained", "Our drains stop at this share of the nodes with GPUs, or at this number. A lost GPU drains all the same.").
-			Envar("GPUTL_SLURM_MAX_DRAINED").Default("10%").StringVar(&limit)
-		cmd.Flag("driver-grace", "How long the driver may be broken before that drains the node.").Envar("GPUTL_SLURM_DRIVER_GRACE").Default("10m").StringVar(&grace)
-		cmd.Flag("gpu-order", "How Slurm numbers GPUs: file (0 is /dev/nvidia0), pci (as AutoDetect=nvml does), minor numbers such as 2,3, or auto, which reads gres.conf.").
-			Envar("GPUTL_SLURM_GPU_ORDER").Default(slurm.OrderAuto).StringVar(&order)
-		cmd.Flag("slurm-bin", "Folder of sinfo, scontrol and squeue.").Envar("GPUTL_SLURM_BIN").PlaceHolder("DIR").StringVar(&bin)
+// declareSlurmEpilog declares a command that always exits with 0, since Slurm drains a node whose epilog fails.
+func declareSlurmEpilog(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "epilog",
+		"For Epilog: remove the job's record, and print what the job did with its GPUs.",
+		"slurm epilog",
+		"slurm epilog -o json")
+	flags := declareHookFlags(cmd)
+	d.does(cmd, func(e *env) error {
+		hooks, err := flags.newHooks(e)
+		if err != nil {
+			return exit{status: 0, err: err}
+		}
+		summary, err := hooks.Epilog(e.ctx)
+		if summary != nil {
+			err = e.report(summary, func(p *printer) { printJobSummary(p, summary) })
+		}
+		return exit{status: 0, err: err}
+	})
+}
+
+// hookFlags are the flags of one Slurm hook.
+type hookFlags struct {
+	stateDir string
+	dryRun   bool
+	node     string
+	slurmBin string
+
+	// These are parsed after the command line, so that a wrong value does not make the hook fail.
+	maxDrained  string
+	driverGrace string
+	gpuOrder    string
+}
+
+// declareHookFlags adds the flags that every hook has.
+func declareHookFlags(cmd *kingpin.CmdClause) *hookFlags {
+	// The epilog has no flags for these three, and needs valid values all the same.
+	f := &hookFlags{maxDrained: "0", driverGrace: "0", gpuOrder: slurm.OrderAuto}
+	cmd.Flag("state.dir", "gputld's state folder, if it is not the usual one.").
+		Envar("GPUTLD_STATE_DIR").PlaceHolder("DIR").StringVar(&f.stateDir)
+	cmd.Flag("dry-run", "Say what would be done, and change nothing.").BoolVar(&f.dryRun)
+	return f
+}
+
+// declareDrainFlags adds the flags of a hook that can drain the node.
+func (f *hookFlags) declareDrainFlags(cmd *kingpin.CmdClause) {
+	cmd.Flag("node", "Slurm's name for this node. By default it is the short host name.").
+		Envar("SLURMD_NODENAME").PlaceHolder("NAME").StringVar(&f.node)
+	cmd.Flag("max-drained", "The most nodes that gputl may have drained at once: a number, or a percentage of "+
+		"the nodes with GPUs. A node with a lost GPU is drained even beyond this cap.").
+		Envar("GPUTL_SLURM_MAX_DRAINED").Default("10%").StringVar(&f.maxDrained)
+	cmd.Flag("driver-grace", "How long the driver may be broken before that drains the node.").
+		Envar("GPUTL_SLURM_DRIVER_GRACE").Default("10m").StringVar(&f.driverGrace)
+	cmd.Flag("gpu-order", "How Slurm numbers GPUs: auto (read from gres.conf), file (GPU 0 is /dev/nvidia0), "+
+		"pci (as with AutoDetect=nvml), or a list of minor numbers such as 2,3.").
+		Envar("GPUTL_SLURM_GPU_ORDER").Default(slurm.OrderAuto).StringVar(&f.gpuOrder)
+	cmd.Flag("slurm-bin", "Folder of sinfo, scontrol and squeue.").
+		Envar("GPUTL_SLURM_BIN").PlaceHolder("DIR").StringVar(&f.slurmBin)
+}
+
+func (f *hookFlags) newHooks(e *env) (*slurm.Hooks, error) {
+	socket := strings.TrimPrefix(e.server, "unix://")
+	if socket != "" && !filepath.IsAbs(socket) {
+		return nil, errors.New("the Slurm hooks trust only gputld's socket, since any job could listen on a port; " +
+			"set --server to the socket's full path")
 	}
-	return func(e *env) (_ *slurm.Hooks, err error) {
-		socket := strings.TrimPrefix(e.server, "unix://")
-		if socket != "" && !filepath.IsAbs(socket) {
-			return nil, errors.New("the Slurm hooks trust only gputld's socket, since any job could take a port; give --server its path")
-		}
-		if h.State = statedir.Dir(*state); h.State == "" && socket != "" {
-			h.State = statedir.Dir(filepath.Dir(socket))
-		}
-		h.State = cmp.Or(h.State, statedir.Default(), statedir.System)
-		if h.Daemon, err = api.NewClient("unix://"+cmp.Or(socket, h.State.Socket()), nil); err != nil {
+	state := f.stateFolder(socket)
+	client, err := api.NewClient("unix://"+cmp.Or(socket, state.Socket()), nil)
+	if err != nil {
+		return nil, err
+	}
+	hooks := &slurm.Hooks{
+		Node:       cmp.Or(f.node, shortHostname()),
+		Controller: slurm.Commands(f.slurmBin),
+		Daemon:     client,
+		State:      state,
+		BootID:     kernlog.BootID("/proc"),
+		Procfs:     "/proc",
+		Getenv:     os.Getenv,
+		Warn:       func(err error) { warn(err.Error()) },
+		DryRun:     f.dryRun,
+	}
+	if err := f.applySettings(hooks); err != nil {
+		if f.dryRun {
 			return nil, err
 		}
-		host, _ := os.Hostname()
-		host, _, _ = strings.Cut(host, ".")
-		h.Node, h.Controller = cmp.Or(h.Node, host), slurm.Commands(bin)
-		// A slip in the settings must not stop jobs from being recorded, or lost GPUs from draining.
-		if err = applySettings(h, limit, grace, order); err != nil && !h.DryRun {
-			h.Warn(fmt.Errorf("%w; until that is mended, only a lost GPU drains the node", err))
-			h.Cap, err = slurm.Cap{}, nil
-		}
-		return h, err
+		// A wrong setting must not stop jobs from being recorded, or a node with a lost GPU from being drained.
+		hooks.Warn(fmt.Errorf("%w; until that is mended, only a lost GPU drains the node", err))
+		hooks.Cap = slurm.Cap{}
 	}
+	return hooks, nil
 }
 
-func applySettings(h *slurm.Hooks, limit, grace, order string) error {
-	var errs [3]error
-	h.Cap, errs[0] = slurm.ParseCap(limit)
-	h.GPUOrder, errs[1] = slurm.ParseOrder(order)
-	if h.DriverGrace, errs[2] = time.ParseDuration(grace); errs[2] != nil {
-		h.DriverGrace, errs[2] = time.Hour, fmt.Errorf("--driver-grace is a time such as 10m, not %q", grace)
+// stateFolder returns --state.dir, or else the folder of the socket that --server names, or else the usual folder.
+func (f *hookFlags) stateFolder(socket string) statedir.Dir {
+	switch {
+	case f.stateDir != "":
+		return statedir.Dir(f.stateDir)
+	case socket != "":
+		return statedir.Dir(filepath.Dir(socket))
 	}
-	return errors.Join(errs[:]...)
+	return cmp.Or(statedir.Default(), statedir.System)
 }
 
-// reportOutcome prints one line, for a log.
-func (e *env) reportOutcome(o slurm.Outcome) error {
-	return e.report(o, func(p *printer) {
-		if o.DryRun {
+func shortHostname() string {
+	host, _ := os.Hostname()
+	short, _, _ := strings.Cut(host, ".")
+	return short
+}
+
+// applySettings parses the settings into hooks. It puts a safe value in place of each wrong one, and reports them all.
+func (f *hookFlags) applySettings(hooks *slurm.Hooks) error {
+	var capErr, orderErr, graceErr error
+	hooks.Cap, capErr = slurm.ParseCap(f.maxDrained)
+	hooks.GPUOrder, orderErr = slurm.ParseOrder(f.gpuOrder)
+	hooks.DriverGrace, graceErr = time.ParseDuration(f.driverGrace)
+	if graceErr != nil {
+		hooks.DriverGrace = time.Hour
+		graceErr = fmt.Errorf("--driver-grace must be a duration such as 10m, not %q", f.driverGrace)
+	}
+	return errors.Join(capErr, orderErr, graceErr)
+}
+
+// reportOutcome prints the outcome on one line, for a log.
+func (e *env) reportOutcome(outcome slurm.Outcome) error {
+	return e.report(outcome, func(p *printer) {
+		if outcome.DryRun {
 			p.write("Dry run: ")
 		}
-		p.write(safe(o.Message) + "\n")
+		p.write(safe(outcome.Message) + "\n")
 	})
 }
 
-func printUsage(p *printer, job *api.Job) {
+func printJobSummary(p *printer, job *api.Job) {
 	if len(job.GPUs) == 0 {
 		p.line(plain, "gputld has not seen job %s on any GPU.", job.ID)
 		return
 	}
-	p.line(bold, "GPUs of job %s, over the %s that gputld saw:", job.ID, time.Duration(job.Seconds*float64(time.Second)).Round(time.Second))
+	observed := time.Duration(job.Seconds * float64(time.Second)).Round(time.Second)
+	p.line(bold, "GPUs of job %s, over the %s that gputld saw:", job.ID, observed)
+
+	const wattHoursPerJoule = 1.0 / 3600
 	var rows [][]cell
 	for _, g := range job.GPUs {
-		var xids []string
-		for _, code := range slices.Sorted(maps.Keys(g.Xids)) {
-			xids = append(xids, fmt.Sprintf("%d of Xid %d", g.Xids[code], code))
-		}
-		for _, code := range slices.Sorted(maps.Keys(g.SXids)) {
-			xids = append(xids, fmt.Sprintf("%d of SXid %d", g.SXids[code], code))
-		}
-		rows = append(rows, cells(text.Join(".", cmp.Or(g.Index.String(), g.UUID), g.GPUInstance.String()), text.OrDash(text.Percent(g.UtilizationRatio)),
-			text.OrDash(text.MiB(g.PeakMemoryBytes)), text.OrDash(text.Show("%.2f Wh", 1.0/3600, g.EnergyJoules)), cmp.Or(strings.Join(xids, ", "), "none")))
+		name := text.Join(".", cmp.Or(g.Index.String(), g.UUID), g.GPUInstance.String())
+		xids := slices.Concat(describeXidCounts("Xid", g.Xids), describeXidCounts("SXid", g.SXids))
+		rows = append(rows, cells(
+			name,
+			text.OrDash(text.Percent(g.UtilizationRatio)),
+			text.OrDash(text.MiB(g.PeakMemoryBytes)),
+			text.OrDash(text.Show("%.2f Wh", wattHoursPerJoule, g.EnergyJoules)),
+			cmp.Or(strings.Join(xids, ", "), "none"),
+		))
 	}
 	p.table([]string{"GPU", "MEAN USE", "PEAK MEMORY", "ENERGY", "XIDS"}, rows, 4)
+}
+
+// describeXidCounts returns a text such as "2 of Xid 31" for each code, in the order of the codes.
+func describeXidCounts(kind string, countByCode map[int]int) []string {
+	var texts []string
+	for _, code := range slices.Sorted(maps.Keys(countByCode)) {
+		texts = append(texts, fmt.Sprintf("%d of %s %d", countByCode[code], kind, code))
+	}
+	return texts
 }

@@ -11,25 +11,34 @@ import (
 	"time"
 )
 
-// A Cap is how many nodes our drains may take.
+// A Cap limits how many nodes of a cluster gputl may have drained at one time.
 type Cap struct {
 	value     float64
 	isPercent bool
 }
 
-// ParseCap reads "10%" or "3".
-func ParseCap(text string) (c Cap, err error) {
+// ParseCap reads a percentage, such as "10%", or a number of nodes, such as "3".
+func ParseCap(text string) (Cap, error) {
 	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
-	c.value, err = strconv.ParseFloat(number, 64)
-	c.isPercent = isPercent
-	if err != nil || !(c.value >= 0) || isPercent && c.value > 100 || !isPercent && c.value != float64(int32(c.value)) {
-		return c, fmt.Errorf("--max-drained is a share such as 10%% or a number of nodes, not %q", text)
+	value, err := strconv.ParseFloat(number, 64)
+	parsed := Cap{value: value, isPercent: isPercent}
+	if err != nil || !parsed.isValid() {
+		return Cap{}, fmt.Errorf("--max-drained must be a percentage such as 10%% or a number of nodes, not %q", text)
 	}
-	return c, nil
+	return parsed, nil
 }
 
-// of returns the cap in nodes. A share is of those with GPUs, and is one node at the least.
-func (c Cap) of(nodes []Node) int {
+func (c Cap) isValid() bool {
+	if c.isPercent {
+		return c.value >= 0 && c.value <= 100
+	}
+	isWhole := c.value == float64(int32(c.value))
+	return c.value >= 0 && isWhole
+}
+
+// nodeLimit returns the cap as a number of nodes. A percentage is of the nodes that have GPUs, and allows at least
+// one node unless it is 0%.
+func (c Cap) nodeLimit(nodes []Node) int {
 	if !c.isPercent || c.value == 0 {
 		return int(c.value)
 	}
@@ -45,97 +54,129 @@ func (c Cap) of(nodes []Node) int {
 	return max(1, int(c.value*float64(withGPUs)/100))
 }
 
-func (n *Node) isOut() bool  { return n.is("drain", "down", "fail") }
-func (n *Node) isOurs() bool { return n.is("drain") && ourReason.MatchString(n.Reason) }
-
-// claimLife is well past the time for which a hook runs. It ends the claim of one that was killed.
-const claimLife = 2 * time.Minute
-
-var claimMark = regexp.MustCompile(` ?\[gputl claim (\d+)\]`)
-
-func (n *Node) isClaiming() bool {
-	m := claimMark.FindStringSubmatch(n.Comment)
-	if m == nil {
-		return false
-	}
-	at, _ := strconv.ParseInt(m[1], 10, 64)
-	return time.Since(time.Unix(at, 0)).Abs() < claimLife
-}
-
+// The reasons why a node that has a fault is not drained.
 var (
-	errCapped  = errors.New("the cap on our drains is reached")
-	errCrowded = fmt.Errorf("%w: other nodes are about to drain", errCapped)
-	errDrained = errors.New("we have drained the node already")
-	errTaken   = errors.New("someone else has taken the node out")
+	errCapReached     = errors.New("gputl's drains have reached the cap of --max-drained")
+	errTooManyClaims  = fmt.Errorf("%w, counting the nodes that are about to drain", errCapReached)
+	errAlreadyDrained = errors.New("gputl has drained the node already")
+	errOutByOthers    = errors.New("someone else has taken the node out of service")
 )
 
-// withinCap calls drain if that keeps our drains within the cap, even when all nodes try at once.
+const (
+	// claimLifetime ends the claim of a hook that was killed. It is well past the time for which a hook runs.
+	claimLifetime       = 2 * time.Minute
+	removeClaimTimeout  = 5 * time.Second
+	firstClaimPollDelay = 100 * time.Millisecond
+	maxClaimPollDelay   = time.Second
+)
+
+// claimPattern matches a claim, which is a mark in a node's comment that says when the node wanted to drain.
+var claimPattern = regexp.MustCompile(` ?\[gputl claim (\d+)\]`)
+
+func (n *Node) hasRecentClaim() bool {
+	match := claimPattern.FindStringSubmatch(n.Comment)
+	if match == nil {
+		return false
+	}
+	unixSeconds, _ := strconv.ParseInt(match[1], 10, 64)
+	age := time.Since(time.Unix(unixSeconds, 0))
+	return age.Abs() < claimLifetime
+}
+
+func (n *Node) commentWithoutClaim() string {
+	return claimPattern.ReplaceAllString(n.Comment, "")
+}
+
+// A capUsage counts the other nodes that take up room under the cap.
+type capUsage struct {
+	drained int
+	// claimsAhead are of nodes whose names sort before this node's, and claimsBehind are of the rest.
+	claimsAhead  int
+	claimsBehind int
+}
+
+func countCapUsage(nodes []Node, selfName string) capUsage {
+	var usage capUsage
+	for i := range nodes {
+		node := &nodes[i]
+		switch {
+		case node.Name == selfName:
+			continue
+		case node.isDrainedByGputl():
+			usage.drained++
+		case node.hasRecentClaim() && node.Name < selfName:
+			usage.claimsAhead++
+		case node.hasRecentClaim():
+			usage.claimsBehind++
+		}
+	}
+	return usage
+}
+
+// drainWithinCap drains the node if that keeps gputl's drains within the cap, even when all nodes try at once.
 //
-// Slurm has no test-and-set. So a node first says in its comment that it wants
-// to drain, then looks, and drains only if it sees fewer drains and other claims
-// than the cap. Of any nodes that drain, the last to look has seen all the others.
-// Where too many want to, those with later names give way.
-func (h *Hooks) withinCap(ctx context.Context, drain func() error) error {
+// Slurm has no test-and-set. So a node first adds a claim to its comment, then lists all nodes, and drains only if
+// the drains and the other claims leave room. Among the nodes that drain, the last to list has seen all the others.
+// If too many nodes have claims, those whose names sort last give up.
+func (h *Hooks) drainWithinCap(ctx context.Context, reason string) error {
 	var self Node
 	claimed := false
 	defer func() {
 		if claimed {
-			h.unclaim(ctx, self)
+			h.removeClaim(ctx, self)
 		}
 	}()
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	for delay := firstClaimPollDelay; ; delay = min(2*delay, maxClaimPollDelay) {
 		nodes, err := h.Controller.Nodes(ctx, "")
 		if err != nil {
 			return err
 		}
 		i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == h.Node })
 		if i < 0 {
-			return h.unknownNode()
+			return h.unknownNodeError()
 		}
 		self = nodes[i]
-		limit, drained, ahead, behind := h.Cap.of(nodes), 0, 0, 0
-		for k := range nodes {
-			switch n := &nodes[k]; {
-			case k == i:
-			case n.isOurs():
-				drained++
-			case n.isClaiming() && n.Name < h.Node:
-				ahead++
-			case n.isClaiming():
-				behind++
-			}
-		}
 
+		limit := h.Cap.nodeLimit(nodes)
+		usage := countCapUsage(nodes, h.Node)
+		mustGiveUp := usage.drained+usage.claimsAhead >= limit
+		hasRoom := usage.drained+usage.claimsAhead+usage.claimsBehind < limit
 		switch {
-		case self.isOut():
-			return errTaken
-		case drained+ahead >= limit:
-			return fmt.Errorf("%w: %d of %d nodes at most", errCapped, limit, len(nodes))
-		case (h.DryRun || claimed) && drained+ahead+behind < limit:
-			return drain()
+		case self.isOutOfService():
+			return errOutByOthers
+		case mustGiveUp:
+			return fmt.Errorf("%w (%d of %d nodes)", errCapReached, limit, len(nodes))
+		case hasRoom && (claimed || h.DryRun):
+			return h.setDrain(ctx, reason)
 		case h.DryRun:
-			return errCrowded
+			return errTooManyClaims
 		case !claimed:
+			// An update that reports an error may still have been made, so the claim is removed in either case.
 			claimed = true
-			mark := fmt.Sprintf(" [gputl claim %d]", time.Now().Unix())
-			if err := h.Controller.Update(ctx, h.Node, "comment="+strings.TrimPrefix(claimMark.ReplaceAllString(self.Comment, "")+mark, " ")); err != nil {
+			if err := h.addClaim(ctx, self); err != nil {
 				return err
 			}
 		default:
+			// The nodes behind this one will either drain or give up.
 			select {
 			case <-ctx.Done():
-				return errCrowded
-			case <-time.After(pause):
+				return errTooManyClaims
+			case <-time.After(delay):
 			}
 		}
 	}
 }
 
-// unclaim puts a node's comment back as it was.
-func (h *Hooks) unclaim(ctx context.Context, self Node) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+func (h *Hooks) addClaim(ctx context.Context, self Node) error {
+	comment := fmt.Sprintf("%s [gputl claim %d]", self.commentWithoutClaim(), time.Now().Unix())
+	return h.Controller.Update(ctx, h.Node, "comment="+strings.TrimPrefix(comment, " "))
+}
+
+// removeClaim puts the node's comment back as it was, even if ctx has ended.
+func (h *Hooks) removeClaim(ctx context.Context, self Node) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeClaimTimeout)
 	defer cancel()
-	if err := h.Controller.Update(ctx, h.Node, "comment="+claimMark.ReplaceAllString(self.Comment, "")); err != nil {
-		h.Warn(err)
+	if err := h.Controller.Update(ctx, h.Node, "comment="+self.commentWithoutClaim()); err != nil {
+		h.Warn(fmt.Errorf("cannot remove gputl's claim from the comment of node %s: %w", h.Node, err))
 	}
 }

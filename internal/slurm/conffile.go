@@ -23,7 +23,7 @@ type confLine struct {
 func (l confLine) wrap(err error) error { return fmt.Errorf("%s:%d: %w", l.path, l.number, err) }
 
 var (
-	// beforeComment also stops at a NUL, where a line ends for Slurm's C.
+	// beforeComment also stops at a NUL, since Slurm reads a line as a C string.
 	beforeComment = regexp.MustCompile(`^(?:[^\\#\x00]|\\[^\x00]?)*`)
 	escaped       = regexp.MustCompile(`(?s)\\(.)`)
 	includeLine   = regexp.MustCompile(`(?i)^include\s+(\S+)\s*$`)

@@ -2,172 +2,155 @@ package slurm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
-	"time"
 
-	"github.com/gputl/gputl/internal/base/store"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
 )
 
-// An Outcome says what a hook has done, or with DryRun would do.
-type Outcome struct {
-	Node   string `json:"node"`
-	Action Action `json:"action"`
-	// Message is a sentence, and Reason what Slurm is given for a drain.
-	Message string `json:"message"`
-	Reason  string `json:"reason,omitempty"`
-	DryRun  bool   `json:"dry_run"`
-
-	// out is true if the node has a fault and is out of service, and lost if that fault is a lost GPU.
-	out, lost bool
+// drainOrResume drains the node for a fault. If the fault is nil, it resumes a node that gputl has drained.
+func (h *Hooks) drainOrResume(ctx context.Context, list api.GPUList, fault *fault) (Outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, controllerTimeout)
+	defer cancel()
+	history, err := h.openDrainHistory(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer history.file.Close()
+	self, err := h.ownNode(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if fault != nil {
+		return h.drain(ctx, self, fault, history)
+	}
+	// This hook holds the lock, so a claim in the comment is that of a hook that was killed.
+	if claimPattern.MatchString(self.Comment) && !h.DryRun {
+		h.removeClaim(ctx, self)
+	}
+	return h.resume(ctx, self, list, history)
 }
 
-// An Action is what is done to a node.
-type Action string
+// drain takes the node out of service for a fault, unless it is out already or the cap is reached.
+func (h *Hooks) drain(ctx context.Context, self Node, fault *fault, history *drainHistory) (Outcome, error) {
+	if fault.driverOnly && !self.hasGPUs() {
+		return h.outcome(None, "The driver does not work, but Slurm has no GPU on %s.", h.Node), nil
+	}
+	reason := fault.reason
+	isSecondDrain := !self.isOutOfService() && len(history.Times) > 0
+	if isSecondDrain || self.mustBeResumedByHand() {
+		reason += byHand
+	}
 
-// The actions. Refused is a drain that the cap has stopped.
-const (
-	None    Action = "none"
-	Drain   Action = "drain"
-	Resume  Action = "resume"
-	Refused Action = "refused"
-)
+	outcome, err := h.drainOutcome(self, reason, h.tryDrain(ctx, self, fault, reason))
+	outcome.Reason = reason
+	outcome.faultyAndOut = outcome.Action != Refused
 
-func (h *Hooks) outcome(a Action, format string, args ...any) Outcome {
-	return Outcome{Node: h.Node, Action: a, Message: fmt.Sprintf(format, args...), DryRun: h.DryRun}
+	isNewDrain := outcome.Action == Drain && !self.isDrainedByGputl()
+	if isNewDrain && !h.DryRun {
+		if err := history.add(); err != nil {
+			h.Warn(fmt.Errorf("cannot record the drain in the state folder: %w", err))
+		}
+	}
+	return outcome, err
 }
 
-func (h *Hooks) unknownNode() error {
-	return fmt.Errorf("sinfo lists no node %q in any partition; set --node", h.Node)
+// tryDrain drains the node or updates its reason. The error says why it did neither.
+func (h *Hooks) tryDrain(ctx context.Context, self Node, fault *fault, reason string) error {
+	switch {
+	case self.isDrainedByGputl() && (self.Reason == reason || self.isRebooting()):
+		return errAlreadyDrained
+	case self.isDrainedByGputl():
+		return h.setDrain(ctx, reason)
+	case self.isOutOfService():
+		return errOutByOthers
+	case fault.gpuLost:
+		return h.setDrain(ctx, reason)
+	default:
+		return h.drainWithinCap(ctx, reason)
+	}
 }
 
-func (h *Hooks) self(ctx context.Context) (Node, error) {
+// drainOutcome puts the result of tryDrain into words. It passes on only an error that is a failure.
+func (h *Hooks) drainOutcome(self Node, reason string, err error) (Outcome, error) {
+	switch {
+	case err == nil:
+		return h.outcome(Drain, "Drain %s: %s", h.Node, reason), nil
+	case errors.Is(err, errAlreadyDrained):
+		return h.outcome(None, "%s stays drained: %s", h.Node, self.Reason), nil
+	case errors.Is(err, errOutByOthers):
+		const format = "Someone else has taken %s out of service, so its reason is left alone. gputl's would be: %s"
+		return h.outcome(None, format, h.Node, reason), nil
+	case errors.Is(err, errCapReached):
+		return h.outcome(Refused, "%s is not drained, since %v. Its reason would be: %s", h.Node, err, reason), nil
+	default:
+		return h.outcome(Refused, "%s could not be drained. Its reason would be: %s", h.Node, reason), err
+	}
+}
+
+// resume lifts gputl's own drain from a node that has no fault, unless something speaks against that.
+func (h *Hooks) resume(ctx context.Context, self Node, list api.GPUList, history *drainHistory) (Outcome, error) {
+	if !self.isOutOfService() {
+		// The script deploy/slurm/healthcheck matches this sentence, to keep it out of syslog.
+		return h.outcome(None, "%s is in service.", h.Node), nil
+	}
+	if !self.isDrainedByGputl() {
+		const format = "Someone else has taken %s out of service, so it is left alone: %s"
+		return h.outcome(None, format, h.Node, self.Reason), nil
+	}
+	if why := whyNotResume(self, list, history); why != "" {
+		return h.outcome(None, "%s stays drained, since %s.", h.Node, why), nil
+	}
+	if err := h.updateNode(ctx, "state=resume"); err != nil {
+		return Outcome{}, err
+	}
+	return h.outcome(Resume, "Resume %s, which was drained for: %s", h.Node, self.Reason), nil
+}
+
+// whyNotResume says why a node that has no fault must stay drained, or returns "".
+func whyNotResume(self Node, list api.GPUList, history *drainHistory) string {
+	switch {
+	case self.mustBeResumedByHand():
+		return "it was drained twice in a day, so resume it by hand"
+	case self.isRebooting():
+		return "a reboot is under way"
+	case history.readErr != nil:
+		return fmt.Sprint("the record of its earlier drains cannot be read: ", history.readErr)
+	case list.Driver.Paused:
+		return "gputld is paused"
+	case list.Node.State.Compare(health.Degraded) > 0:
+		return "its verdict is " + string(list.Node.State)
+	case list.StoreError != "":
+		return "gputld cannot store findings, and so may have lost one"
+	}
+	return ""
+}
+
+// ownNode asks Slurm about the node on which the hook runs.
+func (h *Hooks) ownNode(ctx context.Context) (Node, error) {
 	nodes, err := h.Controller.Nodes(ctx, h.Node)
 	if err != nil {
 		return Node{}, err
 	}
 	if len(nodes) != 1 || nodes[0].Name != h.Node {
-		return Node{}, h.unknownNode()
+		return Node{}, h.unknownNodeError()
 	}
 	return nodes[0], nil
 }
 
-func (h *Hooks) update(ctx context.Context, fields ...string) error {
+func (h *Hooks) unknownNodeError() error {
+	return fmt.Errorf("sinfo lists no node %q in any partition; set --node to Slurm's name for this node", h.Node)
+}
+
+func (h *Hooks) setDrain(ctx context.Context, reason string) error {
+	return h.updateNode(ctx, "state=drain", "reason="+reason)
+}
+
+// updateNode changes nothing in a dry run.
+func (h *Hooks) updateNode(ctx context.Context, fields ...string) error {
 	if h.DryRun {
 		return nil
 	}
 	return h.Controller.Update(ctx, h.Node, fields...)
-}
-
-const drainsVersion = 1
-
-// drains is the record of the last day's drains. Its lock also keeps two hooks of one node from acting at once.
-type drains struct {
-	Times []time.Time `json:"times"`
-	file  *store.File
-	// trouble is why it cannot be trusted to be whole.
-	trouble error
-}
-
-func (h *Hooks) openDrains(ctx context.Context) (*drains, error) {
-	open := store.Open[drains]
-	if h.DryRun {
-		open = func(path string, version int) (*store.File, *drains, error) {
-			stored, err := store.Load[drains](path, version)
-			return new(store.File), stored, err
-		}
-	}
-	for {
-		file, stored, err := open(h.State.SlurmDrains(), drainsVersion)
-		if !errors.Is(err, store.ErrLocked) {
-			d := &drains{file: file, trouble: err}
-			if stored != nil {
-				d.Times = slices.DeleteFunc(stored.Times, func(t time.Time) bool { return time.Since(t) > 24*time.Hour })
-			}
-			return d, nil
-		}
-		file.Close()
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-}
-
-// drain takes the node out for a fault, unless it is out or the cap is reached.
-func (h *Hooks) drain(ctx context.Context, self Node, f *fault, record *drains) (o Outcome, err error) {
-	reason := f.reason
-	if self.isOurs() && strings.Contains(self.Reason, byHand) || !self.isOut() && len(record.Times) > 0 {
-		reason += byHand
-	}
-	drain := func() error { return h.update(ctx, "state=drain", "reason="+reason) }
-	switch {
-	case f.ofDriver && !self.hasGPUs():
-		return h.outcome(None, "The driver does not work, but Slurm has no GPU on %s.", h.Node), nil
-	case self.isOurs() && (self.Reason == reason || self.is("reboot_requested", "reboot_issued")):
-		err = errDrained
-	case self.isOurs():
-		err = drain()
-	case self.isOut():
-		err = errTaken
-	case f.lost:
-		err = drain()
-	default:
-		err = h.withinCap(ctx, drain)
-	}
-
-	switch {
-	case errors.Is(err, errDrained):
-		o, err = h.outcome(None, "%s stays drained: %s", h.Node, self.Reason), nil
-	case errors.Is(err, errTaken):
-		o, err = h.outcome(None, "Someone else has taken %s out, so its reason is left alone. Ours would be: %s", h.Node, reason), nil
-	case errors.Is(err, errCapped):
-		o, err = h.outcome(Refused, "%s is not drained, since %v. Its reason would be: %s", h.Node, err, reason), nil
-	case err != nil:
-		o = h.outcome(Refused, "%s could not be drained. Its reason would be: %s", h.Node, reason)
-	default:
-		if o = h.outcome(Drain, "Drain %s: %s", h.Node, reason); !self.isOurs() && !h.DryRun {
-			if err := record.add(); err != nil {
-				h.Warn(fmt.Errorf("cannot record the drain: %w", err))
-			}
-		}
-	}
-	o.Reason, o.out = reason, o.Action != Refused
-	return o, err
-}
-
-func (d *drains) add() error {
-	d.Times = append(d.Times, time.Now().UTC())
-	data, err := json.Marshal(d)
-	if err != nil {
-		return err
-	}
-	return d.file.Save(data)
-}
-
-// resume lifts our own drain from a node that has no fault. A doubt, unless it is "", says why not to.
-func (h *Hooks) resume(ctx context.Context, self Node, doubt string, record *drains) (Outcome, error) {
-	switch {
-	case !self.isOut():
-		return h.outcome(None, "%s is in service.", h.Node), nil
-	case !self.isOurs():
-		return h.outcome(None, "Someone else has taken %s out, so it is left alone: %s", h.Node, self.Reason), nil
-	case strings.Contains(self.Reason, byHand):
-		doubt = "it was drained twice in a day, so resume it by hand"
-	case self.is("reboot_requested", "reboot_issued"):
-		doubt = "a reboot is under way"
-	case record.trouble != nil:
-		doubt = fmt.Sprint("there is no telling how often it was drained: ", record.trouble)
-	}
-	if doubt != "" {
-		return h.outcome(None, "%s stays drained, since %s.", h.Node, doubt), nil
-	}
-	if err := h.update(ctx, "state=resume"); err != nil {
-		return Outcome{}, err
-	}
-	return h.outcome(Resume, "Resume %s, which was drained for: %s", h.Node, self.Reason), nil
 }

@@ -23,7 +23,7 @@ type gresGPU struct {
 	files    []string
 }
 
-// readGresConf reads a gres.conf for a node. As for Slurm, there need not be one.
+// readGresConf reads a gres.conf for a node. A missing file is no error, as it is none for Slurm.
 func readGresConf(path, node string) (gresConf, error) {
 	_, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -43,7 +43,8 @@ func readGresConf(path, node string) (gresConf, error) {
 		switch {
 		case firstKey == "autodetect" && len(values) == 1:
 			everyNode.autoDetect = values["autodetect"]
-		case firstKey == "name" && values["nodename"] == "": // Slurm ignores an AutoDetect on such a line.
+		case firstKey == "name" && values["nodename"] == "":
+			// Slurm ignores an AutoDetect on such a line.
 			err = everyNode.addGPUs(values)
 		case firstKey != "nodename":
 			err = errors.New("a line must start with NodeName or else Name, or have AutoDetect alone")
@@ -62,7 +63,7 @@ func readGresConf(path, node string) (gresConf, error) {
 	}, nil
 }
 
-// listsNode takes a malformed list to name no node, as Slurm does.
+// listsNode reports whether a list of nodes has a node. A malformed list has none, as it has none for Slurm.
 func listsNode(list, node string) bool {
 	nodes, err := expandHostlist(list)
 	return err == nil && slices.Contains(nodes, node)
@@ -84,11 +85,11 @@ func (c *gresConf) addGPUs(values map[string]string) error {
 	}
 	typeName := strings.ToLower(values["type"])
 	if multiple != "" {
-		c.gpus = append(c.gpus, gresGPU{typeName, files})
+		c.gpus = append(c.gpus, gresGPU{typeName: typeName, files: files})
 		return nil
 	}
 	for _, file := range files {
-		c.gpus = append(c.gpus, gresGPU{typeName, []string{file}})
+		c.gpus = append(c.gpus, gresGPU{typeName: typeName, files: []string{file}})
 	}
 	return nil
 }

@@ -1,3 +1,7 @@
+// Package slurm holds gputl's Slurm hooks, and the records of jobs that they keep for gputld.
+//
+// slurmd runs three hooks. [Hooks.Healthcheck] drains an unhealthy node and resumes it afterwards. [Hooks.Prolog]
+// records a job and checks its GPUs. [Hooks.Epilog] removes the record, and reports what the job did with its GPUs.
 package slurm
 
 import (
@@ -15,13 +19,14 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-// A Poster is gputld's API.
+// A Poster sends requests to gputld's API.
 type Poster interface {
 	Post(ctx context.Context, route string, body, into any) error
 }
 
 // Hooks are what slurmd runs on one node.
 type Hooks struct {
+	// Node is Slurm's name for the node.
 	Node       string
 	Controller Controller
 	Daemon     Poster
@@ -29,22 +34,99 @@ type Hooks struct {
 	BootID     string
 	Procfs     string
 	Getenv     func(string) string
-	// Warn is told of trouble that stops nothing.
+	// Warn receives the errors that do not stop a hook.
 	Warn func(error)
 
-	Cap         Cap
+	Cap Cap
+	// DriverGrace is how long the driver may be broken before that drains the node.
 	DriverGrace time.Duration
-	GPUOrder    string
-	DryRun      bool
+	// GPUOrder is a result of ParseOrder.
+	GPUOrder string
+	DryRun   bool
 }
 
+// These timeouts are short because slurmd kills a health check after 60 s, and because a job waits for its prolog.
 const (
-	// slurmd kills a health check after 60 s, and a job waits for its prolog.
 	daemonTimeout     = 8 * time.Second
 	controllerTimeout = 30 * time.Second
 )
 
-func (h *Hooks) records() Records { return Records{h.State.SlurmJobs(), h.BootID} }
+// Healthcheck drains the node or resumes it. It does neither if gputld gives no verdict.
+func (h *Hooks) Healthcheck(ctx context.Context) (Outcome, error) {
+	defer h.removeEndedJobs(ctx)
+	list, err := h.verdicts(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	return h.act(ctx, list, faultOf(list, text.WorstFirst(list), h.DriverGrace))
+}
+
+// Prolog records a job, and reports whether the job must be kept from starting. Slurm drains a node whose prolog
+// fails, which would bypass the cap. So a job is refused only if the node is out of service anyway, or has lost a GPU.
+// An error alone never keeps a job from starting.
+func (h *Hooks) Prolog(ctx context.Context) (outcome Outcome, refuse bool, err error) {
+	job, err := jobFrom(h.Getenv)
+	if err == nil {
+		job.Devices = h.devices(ctx)
+	}
+	if len(job.Devices) == 0 {
+		return h.outcome(None, "The job has no GPU."), false, err
+	}
+	if err := h.recordJob(job); err != nil {
+		h.Warn(fmt.Errorf("cannot record job %s in the state folder: %w", job.ID, err))
+	}
+
+	list, err := h.verdicts(ctx)
+	if err != nil {
+		return Outcome{}, false, err
+	}
+	h.warnOfUnknownGPUs(job, list)
+	fault := faultOf(list, gpusOf(job, list), h.DriverGrace)
+	if fault == nil {
+		return h.outcome(None, "Nothing keeps the job from starting."), false, nil
+	}
+	outcome, err = h.act(ctx, list, fault)
+	refuse = (outcome.faultyAndOut || fault.gpuLost) && !h.DryRun
+	if refuse {
+		h.removeRecord(job.ID)
+	}
+	return outcome, refuse, err
+}
+
+// Epilog removes a job's record, and returns what the job did with its GPUs. That is nil if it had none.
+func (h *Hooks) Epilog(ctx context.Context) (*api.Job, error) {
+	job, err := jobFrom(h.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	if !h.hadGPUs(job) {
+		return nil, nil
+	}
+	var summary api.Job
+	err = h.post(ctx, "slurm/summary/"+job.ID, nil, &summary)
+	h.removeRecord(job.ID)
+	if err != nil {
+		return nil, err
+	}
+	// This makes gputld drop the job at once. If the request fails, gputld notices within seconds.
+	_, _ = h.verdicts(ctx)
+	return &summary, nil
+}
+
+// act drains the node for a fault, or resumes it if the fault is nil. It tells gputld whether a drain was refused.
+func (h *Hooks) act(ctx context.Context, list api.GPUList, fault *fault) (Outcome, error) {
+	outcome, err := h.drainOrResume(ctx, list, fault)
+	if fault != nil && err != nil {
+		outcome.Action = Refused
+	}
+	if !h.DryRun {
+		report := api.SlurmOutcome{DrainRefused: outcome.Action == Refused}
+		if err := h.post(ctx, "slurm/outcome", report, new(api.SlurmOutcome)); err != nil {
+			h.Warn(fmt.Errorf("cannot tell gputld what the hook did: %w", err))
+		}
+	}
+	return outcome, err
+}
 
 func (h *Hooks) post(ctx context.Context, route string, body, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
@@ -52,154 +134,105 @@ func (h *Hooks) post(ctx context.Context, route string, body, into any) error {
 	return h.Daemon.Post(ctx, route, body, into)
 }
 
-// verdicts has gputld read the records anew, and then the GPUs.
-func (h *Hooks) verdicts(ctx context.Context) (list api.GPUList, err error) {
-	if err = h.post(ctx, "slurm/refresh", nil, &list); err == nil && list.Node.State == "" {
-		err = errors.New("the socket gave no verdict")
+// verdicts has gputld read the records of jobs again, and then the GPUs.
+func (h *Hooks) verdicts(ctx context.Context) (api.GPUList, error) {
+	var list api.GPUList
+	if err := h.post(ctx, "slurm/refresh", nil, &list); err != nil {
+		return list, err
 	}
-	return list, err
+	if list.Node.State == "" {
+		return list, errors.New("the answer from gputld's socket has no verdict")
+	}
+	return list, nil
 }
 
-// Healthcheck drains the node or resumes it. With no verdict it does neither.
-func (h *Hooks) Healthcheck(ctx context.Context) (Outcome, error) {
-	o, err := h.act(ctx, text.WorstFirst, true)
-	if !h.DryRun {
-		ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
-		defer cancel()
-		if err := h.records().sweep(func() (map[string]bool, error) { return h.Controller.Jobs(ctx, h.Node) }); err != nil {
-			h.Warn(fmt.Errorf("cannot clear out the records of ended jobs: %w", err))
-		}
-	}
-	return o, err
+func (h *Hooks) records() Records {
+	return Records{Dir: h.State.SlurmJobs(), BootID: h.BootID}
 }
 
-// act drains for a fault of the node or of the GPUs that pick returns. With no fault, it leaves Slurm alone unless it may resume.
-func (h *Hooks) act(ctx context.Context, pick func(api.GPUList) []*api.GPU, mayResume bool) (o Outcome, err error) {
-	list, err := h.verdicts(ctx)
-	if err != nil {
-		return o, err
-	}
-	f := faultOf(list, pick(list), h.DriverGrace)
-	if f == nil && !mayResume {
-		return h.outcome(None, "Nothing keeps the job from starting."), nil
-	}
-	limited, cancel := context.WithTimeout(ctx, controllerTimeout)
-	defer cancel()
-	o, err = h.settle(limited, list, f)
-	if f != nil {
-		if o.lost = f.lost; err != nil {
-			o.Action = Refused
-		}
-	}
-	if !h.DryRun {
-		if err := h.post(ctx, "slurm/outcome", api.SlurmOutcome{DrainRefused: o.Action == Refused}, new(api.SlurmOutcome)); err != nil {
-			h.Warn(err)
-		}
-	}
-	return o, err
-}
-
-func (h *Hooks) settle(ctx context.Context, list api.GPUList, f *fault) (Outcome, error) {
-	record, err := h.openDrains(ctx)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer record.file.Close()
-	self, err := h.self(ctx)
-	if err != nil {
-		return Outcome{}, err
-	}
-	if f != nil {
-		return h.drain(ctx, self, f, record)
-	}
-	if claimMark.MatchString(self.Comment) && !h.DryRun { // A hook was killed.
-		h.unclaim(ctx, self)
-	}
-	return h.resume(ctx, self, doubtAbout(list), record)
-}
-
-// Prolog records a job, and reports whether it must be kept from starting. Slurm
-// drains a node whose prolog fails, so that is only where the node is out
-// anyway, or has lost a GPU. An error never keeps a job from starting.
-func (h *Hooks) Prolog(ctx context.Context) (o Outcome, refuse bool, err error) {
-	job, err := jobFrom(h.Getenv)
-	if err == nil {
-		job.Devices = h.devices(ctx)
-	}
-	if err != nil || len(job.Devices) == 0 {
-		return h.outcome(None, "The job has no GPU."), false, err
-	}
-	if err := h.record(job); err != nil {
-		h.Warn(fmt.Errorf("cannot record the job: %w", err))
-	}
-	o, err = h.act(ctx, func(list api.GPUList) []*api.GPU {
-		h.warnOfStrangers(job, list)
-		return gpusOf(job, list)
-	}, false)
-	if refuse = o.out || o.lost; refuse && !h.DryRun {
-		if err := h.records().remove(job.ID); err != nil {
-			h.Warn(err)
-		}
-	}
-	return o, refuse && !h.DryRun, err
-}
-
-func (h *Hooks) record(job Job) error {
+func (h *Hooks) recordJob(job Job) error {
 	if h.DryRun {
 		return nil
 	}
-	// gputld may be another user than slurmd. The state folder around this one is its own.
-	r := h.records()
 	if err := os.MkdirAll(string(h.State), 0o700); err != nil {
 		return err
 	}
-	if os.Mkdir(r.Dir, 0o755) == nil {
-		_ = os.Chmod(r.Dir, 0o755) // The umask may have narrowed it.
+	// gputld may run as another user than slurmd, so anyone may read the records' folder. The state folder around it
+	// belongs to gputld, and keeps other users out.
+	records := h.records()
+	if err := os.Mkdir(records.Dir, 0o755); err == nil {
+		_ = os.Chmod(records.Dir, 0o755) // The umask may have narrowed the mode.
 	}
-	return errors.Join(r.write(job), r.sweep(nil))
+	writeErr := records.write(job)
+	return errors.Join(writeErr, records.sweep(nil))
 }
 
-// gpusOf does not rest on the record, which a full disk may have kept from being written.
+func (h *Hooks) removeRecord(jobID string) {
+	if h.DryRun {
+		return
+	}
+	if err := h.records().remove(jobID); err != nil {
+		h.Warn(fmt.Errorf("cannot remove the record of job %s: %w", jobID, err))
+	}
+}
+
+// removeEndedJobs removes the records of jobs whose epilog never ran.
+func (h *Hooks) removeEndedJobs(ctx context.Context) {
+	if h.DryRun {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
+	defer cancel()
+	listJobs := func() (map[string]bool, error) { return h.Controller.Jobs(ctx, h.Node) }
+	if err := h.records().sweep(listJobs); err != nil {
+		h.Warn(fmt.Errorf("cannot remove the records of ended jobs: %w", err))
+	}
+}
+
+func (h *Hooks) hadGPUs(job Job) bool {
+	if _, err := os.Stat(h.records().path(job.ID)); err == nil {
+		return true
+	}
+	return h.Getenv("SLURM_JOB_GPUS") != "" || h.Getenv("CUDA_VISIBLE_DEVICES") != ""
+}
+
+// gpusOf returns a job's GPUs, the worst first. It looks at the job's devices as well as at what gputld knows, since a
+// full disk may have kept the job's record from being written.
 func gpusOf(job Job, list api.GPUList) []*api.GPU {
-	return slices.DeleteFunc(text.WorstFirst(list), func(g *api.GPU) bool {
-		held := slices.ContainsFunc(g.Workloads, func(w gpu.Workload) bool { return w.SlurmJob == job.ID })
-		return !held && !slices.ContainsFunc(job.Devices, func(id string) bool { return names(id, g) })
-	})
+	var gpus []*api.GPU
+	for _, g := range text.WorstFirst(list) {
+		isHeld := slices.ContainsFunc(g.Workloads, func(w gpu.Workload) bool { return w.SlurmJob == job.ID })
+		isListed := slices.ContainsFunc(job.Devices, func(id string) bool { return namesGPU(id, g) })
+		if isHeld || isListed {
+			gpus = append(gpus, g)
+		}
+	}
+	return gpus
 }
 
-func names(id string, g *api.GPU) bool {
-	id, _, _ = strings.Cut(id, "/gi") // A MIG slice is as healthy as its GPU.
-	return id == g.UUID || g.Status != gpu.StatusMissing && (id == g.Index.String() || id == "nvidia"+g.Minor.String())
+// namesGPU reports whether a device id is that of a GPU, or of a MIG instance of it, which is as healthy as the GPU.
+func namesGPU(id string, g *api.GPU) bool {
+	id, _, _ = strings.Cut(id, "/gi")
+	if id == g.UUID {
+		return true
+	}
+	// The numbers of a missing GPU may have gone to another GPU.
+	if g.Status == gpu.StatusMissing {
+		return false
+	}
+	return id == g.Index.String() || id == "nvidia"+g.Minor.String()
 }
 
-// warnOfStrangers tells of a job's whole GPUs that gputld does not have, and so cannot vouch for.
-func (h *Hooks) warnOfStrangers(job Job, list api.GPUList) {
+// warnOfUnknownGPUs warns of each whole GPU of a job that gputld does not list, and so has no verdict for.
+func (h *Hooks) warnOfUnknownGPUs(job Job, list api.GPUList) {
+	if len(list.GPUs) == 0 {
+		return
+	}
 	for _, id := range job.Devices {
-		if len(list.GPUs) > 0 && !strings.HasPrefix(id, "MIG-") && !slices.ContainsFunc(list.GPUs, func(g api.GPU) bool { return names(id, &g) }) {
-			h.Warn(fmt.Errorf("the job's GPU %.60q is none that gputld sees, so it was not checked; see gres.conf and --gpu-order", id))
+		isKnown := slices.ContainsFunc(list.GPUs, func(g api.GPU) bool { return namesGPU(id, &g) })
+		if !isKnown && !strings.HasPrefix(id, "MIG-") {
+			h.Warn(fmt.Errorf("gputld does not see the job's GPU %.60q, so it was not checked; "+
+				"check gres.conf and --gpu-order", id))
 		}
 	}
-}
-
-// Epilog removes a job's record, and returns what it did with its GPUs. That is nil if it had none.
-func (h *Hooks) Epilog(ctx context.Context) (*api.Job, error) {
-	job, err := jobFrom(h.Getenv)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := os.Stat(h.records().path(job.ID)); err != nil && h.Getenv("SLURM_JOB_GPUS")+h.Getenv("CUDA_VISIBLE_DEVICES") == "" {
-		return nil, nil // It had no GPU.
-	}
-	var summary api.Job
-	err = h.post(ctx, "slurm/summary/"+job.ID, nil, &summary)
-	if !h.DryRun {
-		if err := h.records().remove(job.ID); err != nil {
-			h.Warn(err)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	_, _ = h.verdicts(ctx) // So that the job is gone at once. Else it is within seconds.
-	return &summary, nil
 }

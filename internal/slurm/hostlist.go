@@ -30,6 +30,7 @@ func expandHostlist(list string) ([]string, error) {
 	return names, nil
 }
 
+// appendExpanded expands the ranges of one item from left to right. Its errors complete "the list ...".
 func appendExpanded(names []string, item string) ([]string, error) {
 	if len(names) >= maxHostlist {
 		return nil, fmt.Errorf("has over %d names", maxHostlist)

@@ -4,17 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 )
 
-// jobFrom reads the environment that slurmd gives a prolog or an epilog. No user can set any of that.
+// jobFrom reads a job from the environment that slurmd gives a prolog or an epilog. No user can set those variables.
 func jobFrom(getenv func(string) string) (Job, error) {
 	job := Job{
-		ID: cmp.Or(getenv("SLURM_JOB_ID"), getenv("SLURM_JOBID")), SLUID: getenv("SLURM_JOB_SLUID"),
-		User: cmp.Or(getenv("SLURM_JOB_USER"), getenv("SLURM_JOB_UID")), Account: getenv("SLURM_JOB_ACCOUNT"), Partition: getenv("SLURM_JOB_PARTITION"),
+		ID:        cmp.Or(getenv("SLURM_JOB_ID"), getenv("SLURM_JOBID")),
+		SLUID:     getenv("SLURM_JOB_SLUID"),
+		User:      cmp.Or(getenv("SLURM_JOB_USER"), getenv("SLURM_JOB_UID")),
+		Account:   getenv("SLURM_JOB_ACCOUNT"),
+		Partition: getenv("SLURM_JOB_PARTITION"),
 	}
 	if !recordName.MatchString(job.ID + ".json") {
 		return job, errors.New("SLURM_JOB_ID is not a job's number; this command is for slurmd to run")
@@ -22,51 +23,35 @@ func jobFrom(getenv func(string) string) (Job, error) {
 	return job, nil
 }
 
-// The ways in which Slurm numbers GPUs. An order can also be a list of minor numbers.
-const (
-	// OrderAuto follows gres.conf.
-	OrderAuto = "auto"
-	// OrderFile has /dev/nvidiaN for GPU N.
-	OrderFile = "file"
-	// OrderPCI is that of NVML's indexes.
-	OrderPCI = "pci"
-)
-
-var minorList = regexp.MustCompile(`^\d+(,\d+)*$`)
-
-// ParseOrder reads the name of an order, or a list of minor numbers. With an error, it returns OrderAuto.
-func ParseOrder(text string) (string, error) {
-	order := strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if order != OrderAuto && order != OrderFile && order != OrderPCI && !minorList.MatchString(order) {
-		return OrderAuto, fmt.Errorf("--gpu-order is auto, file, pci or a list of minor numbers, not %q", text)
-	}
-	return order, nil
-}
-
 // devices returns the job's GPUs as a workload.Claim names them.
-func (h *Hooks) devices(ctx context.Context) (devices []string) {
-	// Where Slurm knows UUIDs, only CUDA's variable has them. A share of a GPU may be in that one alone.
+func (h *Hooks) devices(ctx context.Context) []string {
+	// Where Slurm knows UUIDs, only CUDA_VISIBLE_DEVICES has them. A share of a GPU may also be in that variable alone.
 	list := h.Getenv("CUDA_VISIBLE_DEVICES")
-	if !strings.Contains(list, "GPU-") && !strings.Contains(list, "MIG-") {
+	hasUUIDs := strings.Contains(list, "GPU-") || strings.Contains(list, "MIG-")
+	if !hasUUIDs {
 		list = cmp.Or(h.Getenv("SLURM_JOB_GPUS"), list)
 	}
-	var numbered numbering
+
+	var devices []string
+	var devicesNumbered numbering
 	for item := range strings.SplitSeq(list, ",") {
 		item = strings.TrimSpace(item)
 		if item == "" || item == "NoDevFiles" {
 			continue
 		}
-		n, err := strconv.ParseUint(item, 10, 16)
+		number, err := strconv.ParseUint(item, 10, 16)
 		if err != nil {
 			devices = append(devices, item)
 			continue
 		}
-		if numbered == nil { // A job that has only UUIDs needs no gres.conf.
-			numbered = h.numbering(ctx)
+		// gres.conf is read only at the first number, since a job that has only UUIDs does not need it.
+		if devicesNumbered == nil {
+			devicesNumbered = h.numbering(ctx)
 		}
-		found := numbered(int(n))
+		found := devicesNumbered(int(number))
 		if len(found) == 0 {
-			found = []string{"slurm:" + item} // It is counted as unresolved.
+			// No GPU has this id, so gputld counts it as an unresolved device.
+			found = []string{"slurm:" + item}
 		}
 		devices = append(devices, found...)
 	}

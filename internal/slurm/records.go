@@ -1,4 +1,3 @@
-// Package slurm holds gputl's Slurm hooks, and the records of jobs that they keep for gputld.
 package slurm
 
 import (
@@ -18,13 +17,15 @@ import (
 	"github.com/gputl/gputl/internal/base/store"
 )
 
-// SourceName is that of the Records as a source of workloads.
+// SourceName is the name of [Records] as a source of workloads.
 const SourceName = "prolog"
 
 const (
 	recordVersion = 1
-	// expiry is for a site with no health check, which would confirm or remove a record within minutes.
-	expiry = 7 * 24 * time.Hour
+	// recordLifetime matters only at a site with no health check, which would confirm or remove a record in minutes.
+	recordLifetime = 7 * 24 * time.Hour
+	// recordGrace protects a new record, whose job may not be in Slurm's list of jobs yet.
+	recordGrace = time.Minute
 )
 
 // A Job is what the prolog records.
@@ -34,55 +35,80 @@ type Job struct {
 	User      string `json:"user"`
 	Account   string `json:"account"`
 	Partition string `json:"partition"`
-	// Devices are as in a workload.Claim.
+	// Devices are named as in a workload.Claim.
 	Devices []string `json:"devices"`
 	BootID  string   `json:"boot_id"`
 }
 
-// Records is a folder with a file for each job. They are files so that no job is lost while gputld is down.
+// Records is a folder with a file for each job. The hooks write files so that no job is lost while gputld is down.
 type Records struct {
 	Dir string
-	// BootID may be "".
+	// BootID identifies the present boot, and is "" if that is not known.
 	BootID string
 }
 
 var recordName = regexp.MustCompile(`^\d{1,20}\.json$`)
 
-func (r Records) path(id string) string { return filepath.Join(r.Dir, id+".json") }
+func (r Records) path(jobID string) string {
+	return filepath.Join(r.Dir, jobID+".json")
+}
 
 func (r Records) write(job Job) error {
 	job.BootID = r.BootID
 	return store.Share(r.path(job.ID), recordVersion, job)
 }
 
-func (r Records) remove(id string) error {
-	if err := os.Remove(r.path(id)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+// confirm notes that a job is still running, in the modification time of its record.
+func (r Records) confirm(jobID string) error {
+	return os.Chtimes(r.path(jobID), time.Time{}, time.Now())
 }
 
+func (r Records) remove(jobID string) error {
+	err := os.Remove(r.path(jobID))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// A record is a Job as it was read from its file.
 type record struct {
 	Job
-	confirmed time.Time
-	expired   bool
+	// confirmedAt is when the prolog wrote the record, or when a health check last found the job running.
+	confirmedAt time.Time
+	// expired is true if the record is from an earlier boot, or has not been confirmed for recordLifetime.
+	expired bool
 }
 
-// all leaves out what is from a newer version, or is no record.
-func (r Records) all() (records []record, err error) {
+// readAll leaves out the files that are not records, and those that a newer version of gputl wrote.
+func (r Records) readAll() ([]record, error) {
 	files, err := safedir.ReadDir(r.Dir, recordName.MatchString)
-	for _, f := range files {
-		var stored struct {
-			Version int
-			Data    Job
+	var records []record
+	for _, file := range files {
+		job, ok := parseRecord(file)
+		if !ok {
+			continue
 		}
-		if json.Unmarshal([]byte(f.Text), &stored) == nil && stored.Version == recordVersion && stored.Data.ID == strings.TrimSuffix(f.Name, ".json") {
-			job := stored.Data
-			rebooted := job.BootID != r.BootID && job.BootID != "" && r.BootID != ""
-			records = append(records, record{job, f.Changed, rebooted || time.Since(f.Changed) > expiry})
-		}
+		rebooted := job.BootID != "" && r.BootID != "" && job.BootID != r.BootID
+		records = append(records, record{
+			Job:         job,
+			confirmedAt: file.Changed,
+			expired:     rebooted || time.Since(file.Changed) > recordLifetime,
+		})
 	}
 	return records, err
+}
+
+func parseRecord(file safedir.File) (Job, bool) {
+	var stored struct {
+		Version int
+		Data    Job
+	}
+	if err := json.Unmarshal([]byte(file.Text), &stored); err != nil {
+		return Job{}, false
+	}
+	matchesName := stored.Data.ID == strings.TrimSuffix(file.Name, ".json")
+	return stored.Data, stored.Version == recordVersion && matchesName
 }
 
 // Name implements workload.Source.
@@ -90,45 +116,57 @@ func (Records) Name() string { return SourceName }
 
 // Allocations implements workload.Source.
 func (r Records) Allocations(context.Context) (*workload.Allocations, error) {
-	records, err := r.all()
+	records, err := r.readAll()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, workload.ErrNotInUse
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	all := &workload.Allocations{Aliases: map[string]gpu.Holder{}}
+	allocations := &workload.Allocations{Aliases: map[string]gpu.Holder{}}
 	for _, job := range records {
-		if !job.expired {
-			holder := gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: job.ID, User: job.User, Account: job.Account, Partition: job.Partition}
-			all.Claims, all.Aliases[job.SLUID] = append(all.Claims, workload.Claim{Holder: holder, Devices: job.Devices}), holder
+		if job.expired {
+			continue
 		}
+		holder := gpu.Holder{
+			Kind:      gpu.WorkloadSlurm,
+			SlurmJob:  job.ID,
+			User:      job.User,
+			Account:   job.Account,
+			Partition: job.Partition,
+		}
+		allocations.Claims = append(allocations.Claims, workload.Claim{Holder: holder, Devices: job.Devices})
+		allocations.Aliases[job.SLUID] = holder
 	}
-	return all, nil
+	return allocations, nil
 }
 
-// settleFor keeps a record that is newer than Slurm's list of jobs may be.
-const settleFor = time.Minute
-
-// sweep removes the records whose epilog never ran. If running is not nil, it is asked which jobs are still here.
-func (r Records) sweep(running func() (map[string]bool, error)) error {
-	records, err := r.all()
-	if errors.Is(err, fs.ErrNotExist) {
+// sweep removes the records that have expired. If listJobs is not nil, sweep also confirms the records of the jobs that
+// it lists, and removes the others. It calls listJobs only if a record is older than recordGrace, to spare slurmctld.
+func (r Records) sweep(listJobs func() (map[string]bool, error)) error {
+	records, readErr := r.readAll()
+	if errors.Is(readErr, fs.ErrNotExist) {
 		return nil
 	}
-	var jobs map[string]bool
+	errs := []error{readErr}
+	var running map[string]bool
 	for _, job := range records {
-		old := time.Since(job.confirmed) > settleFor
-		if old && running != nil && jobs == nil {
-			if jobs, err = running(); err != nil {
+		pastGrace := time.Since(job.confirmedAt) > recordGrace
+		if pastGrace && listJobs != nil && running == nil {
+			var err error
+			running, err = listJobs()
+			if err != nil {
 				return err
 			}
 		}
+		isRunning := pastGrace && running[job.ID] && job.BootID == r.BootID
+		hasEnded := pastGrace && running != nil && !running[job.ID]
 		switch {
-		case old && jobs[job.ID] && job.BootID == r.BootID:
-			err = errors.Join(err, os.Chtimes(r.path(job.ID), time.Time{}, time.Now()))
-		case job.expired, old && jobs != nil && !jobs[job.ID]:
-			err = errors.Join(err, r.remove(job.ID))
+		case isRunning:
+			errs = append(errs, r.confirm(job.ID))
+		case job.expired || hasEnded:
+			errs = append(errs, r.remove(job.ID))
 		}
 	}
-	return err
+	return errors.Join(errs...)
 }

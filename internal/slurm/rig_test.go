@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -19,15 +20,16 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// A cluster is a slurmctld whose every answer takes a random time, before and after it acts.
+// A cluster is a fake slurmctld. Each request takes a random time to arrive, and each answer a random time to return.
 type cluster struct {
 	mu     sync.Mutex
 	nodes  []Node
 	jobs   map[string]bool
 	random *rand.Rand
 	err    error
-	// mostDrained is the most that there ever were.
-	mostDrained, updates int
+	// mostDrained is the most nodes that gputl ever had drained at one time.
+	mostDrained int
+	updates     int
 }
 
 func newCluster(size int, seed uint64) *cluster {
@@ -40,10 +42,11 @@ func newCluster(size int, seed uint64) *cluster {
 
 func (c *cluster) call(act func()) error {
 	c.mu.Lock()
-	there, back := time.Duration(c.random.IntN(200))*time.Millisecond, time.Duration(c.random.IntN(200))*time.Millisecond
+	requestDelay := time.Duration(c.random.IntN(200)) * time.Millisecond
+	answerDelay := time.Duration(c.random.IntN(200)) * time.Millisecond
 	c.mu.Unlock()
-	time.Sleep(there)
-	defer time.Sleep(back)
+	time.Sleep(requestDelay)
+	defer time.Sleep(answerDelay)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err == nil {
@@ -52,9 +55,10 @@ func (c *cluster) call(act func()) error {
 	return c.err
 }
 
-func (c *cluster) Nodes(_ context.Context, only string) (nodes []Node, err error) {
-	err = c.call(func() {
-		nodes = slices.DeleteFunc(slices.Clone(c.nodes), func(n Node) bool { return only != "" && n.Name != only })
+func (c *cluster) Nodes(_ context.Context, name string) ([]Node, error) {
+	var nodes []Node
+	err := c.call(func() {
+		nodes = slices.DeleteFunc(slices.Clone(c.nodes), func(n Node) bool { return name != "" && n.Name != name })
 	})
 	return nodes, err
 }
@@ -63,9 +67,10 @@ func (c *cluster) Jobs(context.Context, string) (map[string]bool, error) { retur
 
 func (c *cluster) Update(_ context.Context, node string, fields ...string) error {
 	return c.call(func() {
-		n := &c.nodes[slices.IndexFunc(c.nodes, func(n Node) bool { return n.Name == node })]
+		n := c.nodeNamed(node)
 		for _, field := range fields {
-			switch name, value, _ := strings.Cut(field, "="); {
+			name, value, _ := strings.Cut(field, "=")
+			switch {
 			case name == "comment":
 				n.Comment = value
 			case name == "reason":
@@ -73,63 +78,97 @@ func (c *cluster) Update(_ context.Context, node string, fields ...string) error
 			case value == "drain":
 				n.States = []string{"idle", "drain"}
 			default:
-				n.States, n.Reason = []string{"idle"}, ""
+				n.States = []string{"idle"}
+				n.Reason = ""
 			}
 		}
-		c.updates, c.mostDrained = c.updates+1, max(c.mostDrained, c.drained())
+		c.updates++
+		c.mostDrained = max(c.mostDrained, c.drained())
 	})
 }
 
 func (c *cluster) drained() int {
-	return len(slices.DeleteFunc(slices.Clone(c.nodes), func(n Node) bool { return !n.isOurs() }))
+	count := 0
+	for i := range c.nodes {
+		if c.nodes[i].isDrainedByGputl() {
+			count++
+		}
+	}
+	return count
 }
 
-// A node is the hooks of one, with its gputld. Its two GPUs have the minors 1 and 0.
+func (c *cluster) nodeNamed(name string) *Node {
+	i := slices.IndexFunc(c.nodes, func(n Node) bool { return n.Name == name })
+	return &c.nodes[i]
+}
+
+// A node is the hooks of one node, with a fake gputld. Its two GPUs have the minors 1 and 0.
 type node struct {
 	*testing.T
 	*Hooks
 	cluster *cluster
 	list    api.GPUList
 	env     map[string]string
-	dead    bool
-	refused bool
+	// daemonDown makes every request to gputld fail.
+	daemonDown bool
+	// drainRefused is what the last hook told gputld.
+	drainRefused bool
 }
 
 func (c *cluster) node(t *testing.T, i int) *node {
 	n := &node{T: t, cluster: c, env: map[string]string{"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0"}}
 	n.Hooks = &Hooks{
-		Node: fmt.Sprint("n", i), Controller: c, Daemon: n, State: statedir.Dir(t.TempDir()), BootID: "boot", Cap: Must(ParseCap("10%")),
-		DriverGrace: 10 * time.Minute, GPUOrder: OrderFile, Getenv: func(name string) string { return n.env[name] }, Warn: func(err error) { t.Log(err) },
+		Node:        fmt.Sprint("n", i),
+		Controller:  c,
+		Daemon:      n,
+		State:       statedir.Dir(t.TempDir()),
+		BootID:      "boot",
+		Cap:         Must(ParseCap("10%")),
+		DriverGrace: 10 * time.Minute,
+		GPUOrder:    OrderFile,
+		Getenv:      func(name string) string { return n.env[name] },
+		Warn:        func(err error) { t.Log(err) },
 	}
 	n.heal()
 	return n
 }
 
+// onOneNode runs a test on the first node of a cluster of ten, with a fake clock.
+func onOneNode(t *testing.T, test func(*node)) {
+	synctest.Test(t, func(t *testing.T) { test(newCluster(10, 0).node(t, 0)) })
+}
+
 func (n *node) heal() {
-	well := health.Verdict{State: health.Healthy}
-	n.list = api.GPUList{Node: well}
+	healthy := health.Verdict{State: health.Healthy}
+	n.list = api.GPUList{Node: healthy}
 	for i := range 2 {
-		n.list.GPUs = append(n.list.GPUs, api.GPU{Index: gpu.Some(i), Minor: gpu.Some(1 - i), UUID: fmt.Sprint("GPU-", i), Health: well})
+		n.list.GPUs = append(n.list.GPUs, api.GPU{
+			Index:  gpu.Some(i),
+			Minor:  gpu.Some(1 - i),
+			UUID:   fmt.Sprint("GPU-", i),
+			Health: healthy,
+		})
 	}
 }
 
-func (n *node) condemn(i int, check, reason string) {
+func (n *node) failGPU(i int, check, reason string) {
 	n.list.Node.State = health.Unhealthy
-	n.list.GPUs[i].Health = health.Verdict{State: health.Unhealthy, Findings: []health.Finding{{Check: check, Reason: reason, State: health.Unhealthy, Action: health.ResetGPU}}}
+	finding := health.Finding{Check: check, Reason: reason, State: health.Unhealthy, Action: health.ResetGPU}
+	n.list.GPUs[i].Health = health.Verdict{State: health.Unhealthy, Findings: []health.Finding{finding}}
 }
 
 func (n *node) Post(_ context.Context, route string, body, into any) error {
 	switch {
-	case n.dead:
+	case n.daemonDown:
 		return errors.New("gputld is not running")
 	case route == "slurm/outcome":
-		n.refused = body.(api.SlurmOutcome).DrainRefused
+		n.drainRefused = body.(api.SlurmOutcome).DrainRefused
 		return nil
 	}
 	return json.Unmarshal(Must(json.Marshal(n.list)), into)
 }
 
-// check runs the health check, and wants the node to have a reason afterwards, or with "" to be in service.
+// check runs the health check, and compares its action and the node's reason. A node in service has the reason "".
 func (n *node) check(action Action, reason string) {
 	n.Helper()
 	o, _ := n.Healthcheck(n.Context())
@@ -138,5 +177,11 @@ func (n *node) check(action Action, reason string) {
 }
 
 func (n *node) slurmNode() *Node {
-	return &n.cluster.nodes[slices.IndexFunc(n.cluster.nodes, func(other Node) bool { return other.Name == n.Node })]
+	return n.cluster.nodeNamed(n.Node)
+}
+
+// takeOut sets the node's state and reason in Slurm, as an administrator would.
+func (n *node) takeOut(state, reason string) {
+	n.slurmNode().States = []string{state}
+	n.slurmNode().Reason = reason
 }

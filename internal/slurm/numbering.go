@@ -12,8 +12,30 @@ import (
 	"strings"
 )
 
+// The ways in which Slurm numbers GPUs. An order can also be a list of minor numbers.
+const (
+	// OrderAuto follows gres.conf.
+	OrderAuto = "auto"
+	// OrderFile takes GPU N to be /dev/nvidiaN.
+	OrderFile = "file"
+	// OrderPCI follows the PCI bus, as NVML's indexes do.
+	OrderPCI = "pci"
+)
+
+var minorList = regexp.MustCompile(`^\d+(,\d+)*$`)
+
+// ParseOrder reads the name of an order, or a list of minor numbers. With an error, it returns OrderAuto.
+func ParseOrder(text string) (string, error) {
+	order := strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	isNamed := order == OrderAuto || order == OrderFile || order == OrderPCI
+	if !isNamed && !minorList.MatchString(order) {
+		return OrderAuto, fmt.Errorf("--gpu-order must be auto, file, pci or a list of minor numbers, not %q", text)
+	}
+	return order, nil
+}
+
 // A numbering returns the devices that Slurm means by a GPU's number, as a workload.Claim names them.
-// It returns none if it does not know.
+// It returns nil for a number that it does not know.
 type numbering func(n int) []string
 
 func byIndex(n int) []string { return []string{strconv.Itoa(n)} }
@@ -22,8 +44,8 @@ func byMinor(n int) []string { return []string{"nvidia" + strconv.Itoa(n)} }
 
 func unknownNumbering(int) []string { return nil }
 
-// numbering follows --gpu-order. If gres.conf cannot be understood it knows no number, since a guess could blame
-// the job for another's GPU.
+// numbering returns the numbering that --gpu-order asks for. If gres.conf cannot be understood, the result knows no
+// number, since a guess could blame the job for another job's GPU.
 func (h *Hooks) numbering(ctx context.Context) numbering {
 	switch h.GPUOrder {
 	case OrderPCI:
@@ -59,24 +81,28 @@ func (h *Hooks) detectNumbering(ctx context.Context) (numbering, error) {
 	gpus := conf.gpus
 	usesNVML := conf.autoDetect == "nvml" || conf.autoDetect == "full"
 	detects := usesNVML || conf.autoDetect == "nvidia"
+	hasOtherFiles := slices.ContainsFunc(gpus, func(g gresGPU) bool { return g.minor() < 0 })
+	hasSeveralTypes := slices.ContainsFunc(gpus, func(g gresGPU) bool { return g.typeName != gpus[0].typeName })
 	switch {
 	case usesNVML && len(gpus) == 0:
 		return byIndex, nil
 	case detects && len(gpus) == 0:
 		return byMinor, nil
-	case len(gpus) == 0: // Slurm numbers only GPUs that have a file, so it has not read what we have.
+	case len(gpus) == 0:
+		// Slurm numbers only GPUs that have a file, so it must have read another gres.conf than this one.
 		h.Warn(fmt.Errorf("%s lists no GPU for node %s, so GPU N is taken to be /dev/nvidiaN; "+
 			"check SLURM_CONF or set --gpu-order", path, h.Node))
 		return byMinor, nil
-	case detects && slices.ContainsFunc(gpus, func(g gresGPU) bool { return g.minor() < 0 }):
+	case detects && hasOtherFiles:
 		// Slurm's order then depends on which lines match what it detects.
 		return nil, fmt.Errorf("%s has AutoDetect together with a GPU that is not a single /dev/nvidiaN", path)
-	case usesNVML: // Slurm leaves out the GPUs that are not listed, and numbers the rest along the bus.
-		onBus := h.minorsAlongTheBus()
-		sortGPUs(gpus, func(g gresGPU) int { return slices.Index(onBus, g.minor()) })
+	case usesNVML:
+		// Slurm leaves out the GPUs that are not listed, and numbers the rest along the bus.
+		busOrder := h.minorsInBusOrder()
+		sortGPUs(gpus, func(g gresGPU) int { return slices.Index(busOrder, g.minor()) })
 	case detects:
 		sortGPUs(gpus, gresGPU.minor)
-	case slices.ContainsFunc(gpus, func(g gresGPU) bool { return g.typeName != gpus[0].typeName }):
+	case hasSeveralTypes:
 		h.sortByType(ctx, gpus)
 	}
 	return func(n int) []string {
@@ -95,9 +121,9 @@ func sortGPUs(gpus []gresGPU, rank func(gresGPU) int) {
 func (h *Hooks) sortByType(ctx context.Context, gpus []gresGPU) {
 	ctx, cancel := context.WithTimeout(ctx, daemonTimeout)
 	defer cancel()
-	self, err := h.self(ctx)
+	self, err := h.ownNode(ctx)
 	if err != nil {
-		h.Warn(fmt.Errorf("taking GPU types in the order of gres.conf: %w", err))
+		h.Warn(fmt.Errorf("cannot ask Slurm for the order of the GPU types, so that of gres.conf is used: %w", err))
 	}
 	gres := strings.ToLower(self.Gres)
 	sortGPUs(gpus, func(g gresGPU) int { return strings.Index(gres, "gpu:"+g.typeName+":") })
@@ -107,7 +133,7 @@ var (
 	gpuFile        = regexp.MustCompile(`/nvidia(\d+)$`)
 	capabilityFile = regexp.MustCompile(`/nvidia-cap(\d+)$`)
 	minorLine      = regexp.MustCompile(`Device Minor:\s*(\d+)`)
-	// instanceLine gives a GPU's minor, one of its GPU instances, and the minor of that one's capability file.
+	// instanceLine captures a GPU's minor, one of its GPU instances, and the minor of that instance's capability file.
 	instanceLine = regexp.MustCompile(`(?m)^gpu(\d+)/gi(\d+)/access (\d+)$`)
 )
 
@@ -132,7 +158,8 @@ func (g gresGPU) minor() int {
 	return numberIn(g.files[0], gpuFile)
 }
 
-// devicesOf names the NVIDIA GPUs among g's files or, if it has capability files, the MIG slices that those open.
+// devicesOf names the NVIDIA GPUs among g's files. If g has capability files, it names the MIG instances that they
+// open instead.
 func (h *Hooks) devicesOf(g gresGPU) []string {
 	var whole, capabilities []string
 	for _, file := range g.files {
@@ -148,7 +175,7 @@ func (h *Hooks) devicesOf(g gresGPU) []string {
 	}
 	instances, err := h.migInstances(capabilities)
 	if err != nil {
-		h.Warn(fmt.Errorf("cannot tell which MIG slice the job has, so it is recorded on the whole GPU: %w", err))
+		h.Warn(fmt.Errorf("cannot tell which MIG instance the job has, so it is recorded on the whole GPU: %w", err))
 		return whole
 	}
 	return instances
@@ -174,8 +201,9 @@ func (h *Hooks) migInstances(capabilities []string) ([]string, error) {
 	return instances, nil
 }
 
-// minorsAlongTheBus reads the driver's folders, which are named by PCI address.
-func (h *Hooks) minorsAlongTheBus() (minors []int) {
+// minorsInBusOrder returns the GPUs' minor numbers from the driver's folders, which are named by PCI address.
+func (h *Hooks) minorsInBusOrder() []int {
+	var minors []int
 	paths, _ := filepath.Glob(filepath.Join(h.Procfs, "driver/nvidia/gpus/*/information"))
 	for _, path := range paths {
 		text, _ := os.ReadFile(path)

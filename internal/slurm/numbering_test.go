@@ -32,7 +32,8 @@ func (n *node) useGresConf(conf string) (warnings func() string) {
 	} {
 		WriteFile(dir, name, text)
 	}
-	n.GPUOrder, n.Procfs = OrderAuto, dir
+	n.GPUOrder = OrderAuto
+	n.Procfs = dir
 	n.env["SLURM_CONF"] = filepath.Join(dir, "slurm.conf")
 	var all []string
 	n.Warn = func(err error) { all = append(all, err.Error()) }
@@ -42,7 +43,8 @@ func (n *node) useGresConf(conf string) (warnings func() string) {
 }
 
 func TestGresConf(t *testing.T) {
-	const twoAndFive, multiple = "[nvidia2 nvidia5]", "Name=gpu MultipleFiles="
+	const twoAndFive = "[nvidia2 nvidia5]"
+	const multiple = "Name=gpu MultipleFiles="
 	for _, c := range []struct{ name, conf, want string }{
 		{"continued in a list", gpuLine + "2,\\\n/dev/nvidia5\n", twoAndFive},
 		{"continued in a range", gpuLine + "[2,\\\n5]\n", twoAndFive},
@@ -61,9 +63,17 @@ func TestGresConf(t *testing.T) {
 		{"AutoDetect with no NodeName", gpuLine + "[5,2] AutoDetect=nvidia", "[nvidia5 nvidia2]"},
 		{"another vendor's GPU", "Name=gpu File=/dev/dri/card0\n" + gpuLine + "5", "[slurm:0 nvidia5]"},
 
-		{"MultipleFiles", multiple + "/dev/nvidia2,/dev/dri/card0\n" + multiple + "/dev/dri/card1,/dev/nvidia5", twoAndFive},
+		{
+			"MultipleFiles",
+			multiple + "/dev/nvidia2,/dev/dri/card0\n" + multiple + "/dev/dri/card1,/dev/nvidia5",
+			twoAndFive,
+		},
 		{"two GPUs as one", multiple + "/dev/nvidia[2-3]\n" + gpuLine + "5", "[nvidia2 nvidia3 nvidia5]"},
-		{"MIG", multiple + "/dev/nvidia0,/dev/nvidia-caps/nvidia-cap[21-22]\n" + gpuLine + "5", "[nvidia0/gi2 nvidia5]"},
+		{
+			"MIG",
+			multiple + "/dev/nvidia0,/dev/nvidia-caps/nvidia-cap[21-22]\n" + gpuLine + "5",
+			"[nvidia0/gi2 nvidia5]",
+		},
 
 		{"Include", "Include two.conf\n" + gpuLine + "5", twoAndFive},
 		{"Include as typed", gpuLine + "2\r\ninclude\td/five.conf # More\r\n", twoAndFive},
@@ -72,7 +82,7 @@ func TestGresConf(t *testing.T) {
 		{"included twice", "Include nvml.conf\nInclude nvml.conf", "[0 1]"},
 		{"Include of a pattern", "Include d/*.conf\n" + gpuLine + "[2,5]", twoAndFive},
 	} {
-		story(t, func(n *node) {
+		onOneNode(t, func(n *node) {
 			warnings := n.useGresConf(c.conf)
 			n.env["SLURM_JOB_GPUS"] = "0,1"
 			Equal(t, c.name, fmt.Sprint(n.devices(n.Context())), c.want)
@@ -86,7 +96,10 @@ func TestGresConfIsNotGuessedAt(t *testing.T) {
 		{"\nInclude none.conf", "gres.conf:2: open none.conf: "},
 		{"Include d/loop.conf", "gres.conf:1: d/loop.conf:2: gres.conf includes itself"},
 		{"Include %c.conf", "gres.conf:1: an Include can have %c only in slurm.conf"},
-		{"Include d/unsure.conf", "d/unsure.conf:1: the Include means d/both.conf up to Slurm 22.05 and both.conf after it"},
+		{
+			"Include d/unsure.conf",
+			"d/unsure.conf:1: the Include means d/both.conf up to Slurm 22.05 and both.conf after it",
+		},
 		{"Include d/bad.conf", `d/bad.conf:3: "/dev/nvidia0" is not of the form Key=value`},
 		{"  Include two.conf", `gres.conf:1: "Include two.conf" is not of the form`},
 		{gpuLine + "2,\\\n  /dev/nvidia5", `gres.conf:1: "/dev/nvidia5" is not of the form`},
@@ -96,20 +109,22 @@ func TestGresConfIsNotGuessedAt(t *testing.T) {
 		{gpuLine + "[2-5", "has an unmatched bracket"},
 		{gpuLine + "[0-999][0-999]", "has over 131072 names"},
 		{gpuLine + "2 MultipleFiles=/dev/nvidia[3-4]", "both File and MultipleFiles"},
-		{"AutoDetect=nvml\nName=gpu MultipleFiles=/dev/nvidia2,/dev/dri/card0", "gres.conf has AutoDetect together with"},
+		{
+			"AutoDetect=nvml\nName=gpu MultipleFiles=/dev/nvidia2,/dev/dri/card0",
+			"gres.conf has AutoDetect together with",
+		},
 	} {
-		story(t, func(n *node) {
+		onOneNode(t, func(n *node) {
 			warnings := n.useGresConf(c.conf)
 			n.env["CUDA_VISIBLE_DEVICES"] = "GPU-a"
 			Equal(t, c.conf+": by UUID", fmt.Sprint(n.devices(n.Context()))+warnings(), "[GPU-a]")
 
 			delete(n.env, "CUDA_VISIBLE_DEVICES")
 			Equal(t, c.conf, fmt.Sprint(n.devices(n.Context())), "[slurm:0]")
-			if !strings.Contains(warnings(), c.want) {
-				t.Errorf("%q: got the warning %q, want %q in it", c.conf, warnings(), c.want)
-			}
+			Contains(t, c.conf+": warnings", warnings(), c.want)
 			_, refuse, err := n.Prolog(n.Context())
-			Equal(t, c.conf+": the job starts", err == nil && !refuse, true)
+			Equal(t, c.conf+": the prolog's error", err, nil)
+			Equal(t, c.conf+": the job is refused", refuse, false)
 		})
 	}
 }
@@ -121,22 +136,30 @@ func TestGresConfWithoutThisNode(t *testing.T) {
 		"# CR ends no line\r" + gpuLine + "2\r": true,
 		"AutoDetect=nvidia":                     false,
 	} {
-		story(t, func(n *node) {
+		onOneNode(t, func(n *node) {
 			warnings := n.useGresConf(conf)
 			Equal(t, conf, fmt.Sprint(n.devices(n.Context())), "[nvidia0]")
-			Equal(t, conf+": it warns", strings.HasPrefix(warnings(), "gres.conf lists no GPU for node n0"), warns)
+			if warns {
+				Matches(t, conf+": warnings", warnings(), `^gres\.conf lists no GPU for node n0`)
+			} else {
+				Equal(t, conf+": warnings", warnings(), "")
+			}
 		})
 	}
 }
 
-func TestPrologChecksTheGPUOfAMIGSlice(t *testing.T) {
-	for _, c := range []struct{ capabilities, want string }{{"[21-22]", "[nvidia0/gi2]"}, {"[30-31]", "[nvidia0]"}} {
-		story(t, func(n *node) {
-			warnings := n.useGresConf("Name=gpu MultipleFiles=/dev/nvidia0,/dev/nvidia-caps/nvidia-cap" + c.capabilities)
+func TestPrologChecksTheGPUOfAMIGInstance(t *testing.T) {
+	for _, c := range []struct{ capabilities, want, warnings string }{
+		{"[21-22]", "[nvidia0/gi2]", `^$`},
+		{"[30-31]", "[nvidia0]", `^cannot tell which MIG instance the job has`},
+	} {
+		onOneNode(t, func(n *node) {
+			files := "/dev/nvidia0,/dev/nvidia-caps/nvidia-cap" + c.capabilities
+			warnings := n.useGresConf("Name=gpu MultipleFiles=" + files)
 			Equal(t, "devices", fmt.Sprint(n.devices(n.Context())), c.want)
-			Equal(t, "it warns of an unknown slice", warnings() != "", c.want == "[nvidia0]")
+			Matches(t, "warnings", warnings(), c.warnings)
 
-			n.condemn(1, "xid", "xid_79") // Its minor is 0.
+			n.failGPU(1, "xid", "xid_79") // Its minor is 0.
 			_, refuse, _ := n.Prolog(n.Context())
 			Equal(t, "the job is refused", refuse, true)
 		})

@@ -1,0 +1,138 @@
+package slurm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Controller is what the hooks need of slurmctld.
+type Controller interface {
+	// Nodes returns the node with a name, or all nodes if the name is "". They are as they were at one moment.
+	Nodes(ctx context.Context, name string) ([]Node, error)
+	// Update sets a node's fields, each given as name=value.
+	Update(ctx context.Context, node string, fields ...string) error
+	// Jobs returns the ids of the jobs on a node.
+	Jobs(ctx context.Context, node string) (map[string]bool, error)
+}
+
+// Commands is the Controller that runs Slurm's commands. Its value is their folder, or "" to search for them.
+type Commands string
+
+// usualFolders stand in for the PATH, which slurmd does not give to its hooks.
+var usualFolders = []string{"/usr/bin", "/usr/local/bin", "/opt/slurm/bin"}
+
+func (c Commands) find(name string) (string, error) {
+	if c != "" {
+		return filepath.Join(string(c), name), nil
+	}
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	for _, folder := range usualFolders {
+		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("cannot find Slurm's command %s; set --slurm-bin to its folder", name)
+}
+
+// run runs one of Slurm's commands, and returns its standard output.
+func (c Commands) run(ctx context.Context, name string, args ...string) (string, error) {
+	path, err := c.find(name)
+	if err != nil {
+		return "", err
+	}
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
+	cmd.Env = slices.DeleteFunc(os.Environ(), canFilterOutput)
+	stdout, err := cmd.Output()
+	if err != nil {
+		oneLine := strings.Join(strings.Fields(stderr.String()), " ")
+		return "", fmt.Errorf("%s: %w: %.300s", name, err, oneLine)
+	}
+	return string(stdout), nil
+}
+
+// canFilterOutput reports whether an administrator's environment variable could hide nodes or jobs from a list.
+func canFilterOutput(variable string) bool {
+	return strings.HasPrefix(variable, "SINFO_") || strings.HasPrefix(variable, "SQUEUE_")
+}
+
+// The separators in sinfo's output are control characters, because a reason or a comment may hold line breaks and any
+// printable character.
+const (
+	fieldSeparator  = "\x1f"
+	recordSeparator = "\x1e"
+)
+
+// nodeColumns are what sinfo is asked for, in the order in which parseNodes reads them.
+var nodeColumns = []string{"NodeList", "StateComplete", "Gres", "Comment", "Reason"}
+
+// Nodes implements Controller.
+func (c Commands) Nodes(ctx context.Context, name string) ([]Node, error) {
+	// With a width of 0, sinfo neither pads nor cuts a column.
+	format := strings.Join(nodeColumns, ":0"+fieldSeparator+",") + ":0" + recordSeparator
+	args := []string{"--noheader", "--all", "--Node", "--Format=" + format}
+	if name != "" {
+		args = append(args, "--nodes="+name)
+	}
+	output, err := c.run(ctx, "sinfo", args...)
+	if err != nil {
+		return nil, err
+	}
+	return parseNodes(output), nil
+}
+
+// parseNodes returns each node once, although sinfo lists a node for each of its partitions.
+func parseNodes(output string) []Node {
+	var nodes []Node
+	seen := map[string]bool{}
+	for record := range strings.SplitSeq(output, recordSeparator) {
+		fields := strings.Split(strings.TrimLeft(record, "\n"), fieldSeparator)
+		if len(fields) != len(nodeColumns) || seen[fields[0]] {
+			continue
+		}
+		node := Node{
+			Name:    fields[0],
+			States:  strings.Split(strings.ToLower(fields[1]), "+"),
+			Gres:    fields[2],
+			Comment: fields[3],
+			Reason:  fields[4],
+		}
+		if node.Comment == "(null)" {
+			node.Comment = ""
+		}
+		seen[node.Name] = true
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+// Update implements Controller.
+func (c Commands) Update(ctx context.Context, node string, fields ...string) error {
+	args := append([]string{"update", "nodename=" + node}, fields...)
+	_, err := c.run(ctx, "scontrol", args...)
+	return err
+}
+
+// Jobs implements Controller.
+func (c Commands) Jobs(ctx context.Context, node string) (map[string]bool, error) {
+	output, err := c.run(ctx, "squeue", "--noheader", "--all", "--nodelist="+node, "--format=%A")
+	if err != nil {
+		return nil, err
+	}
+	jobs := map[string]bool{}
+	for id := range strings.FieldsSeq(output) {
+		jobs[id] = true
+	}
+	return jobs, nil
+}
