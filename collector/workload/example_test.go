@@ -11,13 +11,17 @@ import (
 	"github.com/gputl/gputl/collector/workload"
 )
 
-// bookings is a scheduler of a site's own.
+// bookings stands for a site's own scheduler.
 type bookings struct{}
 
 func (bookings) Name() string { return "bookings" }
 
 func (bookings) Allocations(context.Context) (*workload.Allocations, error) {
-	return &workload.Allocations{Claims: []workload.Claim{{Holder: gpu.Holder{Kind: gpu.WorkloadUser, User: "root"}, Devices: []string{"0"}}}}, nil
+	claim := workload.Claim{
+		Holder:  gpu.Holder{Kind: gpu.WorkloadUser, User: "root"},
+		Devices: []string{"0"},
+	}
+	return &workload.Allocations{Claims: []workload.Claim{claim}}, nil
 }
 
 func ExampleWithSource() {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/base/safedir"
 )
 
@@ -17,7 +16,7 @@ const DefaultJobDir = "/var/lib/dcgm-exporter/job-mapping"
 
 // NewJobDir returns a Source for a folder of the kind that dcgm-exporter reads.
 // A file is named by a GPU's index, by "index.instance" or by a UUID, and has a
-// job id on each line. Files that a job could have written are passed over.
+// job id on each line. Files that a job could have written are ignored.
 // A Tracker logs and counts a file that is over 64 KiB, or has over 128 jobs or
 // a line of over 128 bytes.
 func NewJobDir(path string) Source { return jobDir(path) }
@@ -28,39 +27,41 @@ func (jobDir) Name() string { return "job_dir" }
 
 var jobFileName = regexp.MustCompile(`^(\d+(\.\d+)?|(?i:GPU|MIG)-[[:alnum:]-]+)$`)
 
-// maxJobID keeps a file that is something else from making huge labels.
-const maxJobID = 128
+// maxJobIDBytes keeps a file that is not a list of jobs from making huge labels.
+const maxJobIDBytes = 128
 
 func (d jobDir) Allocations(context.Context) (*Allocations, error) {
 	files, err := safedir.ReadDir(string(d), jobFileName.MatchString)
 	if err != nil {
 		return nil, err
 	}
-	all := &Allocations{}
-	for _, f := range files {
-		jobs, err := jobsIn(f)
+	allocations := &Allocations{}
+	for _, file := range files {
+		jobs, err := jobsIn(file)
 		if err != nil {
-			all.skipped = append(all.skipped, fmt.Sprintf("%s: %v", filepath.Join(string(d), f.Name), err))
+			path := filepath.Join(string(d), file.Name)
+			allocations.skipped = append(allocations.skipped, fmt.Sprintf("%s: %v", path, err))
 		}
 		for _, job := range jobs {
-			all.Claims = append(all.Claims, Claim{gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: job}, []string{f.Name}})
+			allocations.Claims = append(allocations.Claims, Claim{Holder: slurmJob(job), Devices: []string{file.Name}})
 		}
 	}
-	return all, nil
+	return allocations, nil
 }
 
 // jobsIn returns the jobs of a file that are within the limits, and an error if it left any out.
-func jobsIn(f safedir.File) (jobs []string, err error) {
-	if f.TooLarge {
+func jobsIn(file safedir.File) (jobs []string, err error) {
+	if file.TooLarge {
 		const maxKiB = safedir.MaxBytes >> 10
 		return nil, fmt.Errorf("the file is over %d KiB and is not read; have the epilog remove ended jobs", maxKiB)
 	}
-	for line := range strings.FieldsFuncSeq(f.Text, endsLine) {
+	for line := range strings.FieldsFuncSeq(file.Text, endsLine) {
 		job := strings.TrimSpace(line)
 		switch {
 		case job == "" || slices.Contains(jobs, job):
-		case len(job) > maxJobID:
-			err = fmt.Errorf("a line of over %d bytes is skipped; put one job id on each line", maxJobID)
+			continue
+		case len(job) > maxJobIDBytes:
+			err = fmt.Errorf("a line of over %d bytes is skipped; put one job id on each line", maxJobIDBytes)
 		case len(jobs) == maxWorkloads:
 			return jobs, fmt.Errorf("only the first %d jobs are read; have the epilog remove ended jobs", maxWorkloads)
 		default:

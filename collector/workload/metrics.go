@@ -12,78 +12,127 @@ import (
 )
 
 type metrics struct {
-	info, memory, utilization, allocated, sliceAllocated *series.Family
-	up, age, failures, unresolved                        *series.Family
+	info         *series.Family
+	memory       *series.Family
+	utilization  *series.Family
+	allocated    *series.Family
+	migAllocated *series.Family
+
+	sourceUp         *series.Family
+	sourceAge        *series.Family
+	sourceErrors     *series.Family
+	sourceUnresolved *series.Family
 }
 
 func newMetrics() metrics {
-	// Prometheus gives a target's own pod and namespace to every series, so the workload's have other names.
-	who := []string{"gpu_instance", "kind", "workload_namespace", "workload_pod", "workload_container", "slurm_job", "user", "account", "partition"}
+	// Prometheus gives a target's own pod and namespace to every series, so the workload's labels have other names.
+	workloadLabels := []string{
+		"gpu_instance", "kind", "workload_namespace", "workload_pod", "workload_container",
+		"slurm_job", "user", "account", "partition",
+	}
 	return metrics{
-		info:           series.NewGPUFamily("gpu_workload_info", "A pod, Slurm job, container or user that holds the GPU or a slice of it.", who...),
-		memory:         series.NewGPUFamily("gpu_workload_memory_used_bytes", "Device memory that a workload uses there.", who...),
-		utilization:    series.NewGPUFamily("gpu_workload_utilization_ratio", "Share of time in which a workload's kernels ran there.", who...),
-		allocated:      series.NewGPUFamily("gpu_allocated", "Whether any workload holds the GPU or a slice of it, be it busy or idle."),
-		sliceAllocated: series.NewGPUFamily("gpu_mig_allocated", "Whether any workload holds the slice.", "gpu_instance"),
-		up:             series.NewFamily("gpu_workload_source_up", "Whether a source of workloads answers: kubelet, prolog, job_dir or processes.", "source"),
-		age:            series.NewFamily("gpu_workload_source_age_seconds", "Time since it last did.", "source"),
-		failures:       series.NewFamily("gpu_workload_source_errors_total", "Times that it has failed.", "source"),
-		unresolved:     series.NewFamily("gpu_workload_source_unresolved_devices", "Devices in its last answer that are no GPU or slice of this machine.", "source"),
+		info: series.NewGPUFamily("gpu_workload_info",
+			"1 for each pod, Slurm job, container or user that holds the GPU or one of its MIG instances.",
+			workloadLabels...),
+		memory: series.NewGPUFamily("gpu_workload_memory_used_bytes",
+			"Memory that a workload uses on the GPU or MIG instance.",
+			workloadLabels...),
+		utilization: series.NewGPUFamily("gpu_workload_utilization_ratio",
+			"Share of time in which a workload's kernels ran on the GPU or MIG instance.",
+			workloadLabels...),
+		allocated: series.NewGPUFamily("gpu_allocated",
+			"1 if any workload, busy or idle, holds the GPU or one of its MIG instances."),
+		migAllocated: series.NewGPUFamily("gpu_mig_allocated",
+			"1 if any workload, busy or idle, holds the MIG instance.",
+			"gpu_instance"),
+
+		sourceUp: series.NewFamily("gpu_workload_source_up",
+			"1 if a source of workloads answers. The source is kubelet, prolog, job_dir or processes.",
+			"source"),
+		sourceAge: series.NewFamily("gpu_workload_source_age_seconds",
+			"Time since a source of workloads last answered.",
+			"source"),
+		sourceErrors: series.NewFamily("gpu_workload_source_errors_total",
+			"Times that a source of workloads has failed, or has had to skip a part of its answer.",
+			"source"),
+		sourceUnresolved: series.NewFamily("gpu_workload_source_unresolved_devices",
+			"Devices in the last answer of a source of workloads that match no GPU or MIG instance of this node.",
+			"source"),
 	}
 }
 
 // Describe implements prometheus.Collector.
 func (t *Tracker) Describe(out chan<- *prometheus.Desc) {
 	m := &t.metrics
-	series.Describe(out, m.info, m.memory, m.utilization, m.allocated, m.sliceAllocated, m.up, m.age, m.failures, m.unresolved)
+	series.Describe(out, m.info, m.memory, m.utilization, m.allocated, m.migAllocated)
+	series.Describe(out, m.sourceUp, m.sourceAge, m.sourceErrors, m.sourceUnresolved)
 }
 
 // Collect implements prometheus.Collector.
 func (t *Tracker) Collect(out chan<- prometheus.Metric) {
-	m, w, s := &t.metrics, series.NewWriter(out), t.snapshots.Snapshot()
-	j := t.join(s)
-	for i := range s.GPUs {
-		m.collectGPU(w, &s.GPUs[i], j.workloads[s.GPUs[i].UUID])
+	w := series.NewWriter(out)
+	snapshot := t.snapshots.Snapshot()
+	result := t.resultFor(snapshot)
+	for i := range snapshot.GPUs {
+		g := &snapshot.GPUs[i]
+		t.metrics.collectGPU(w, g, result.workloads[g.UUID])
 	}
-	for i, f := range t.feeds {
-		if labels := m.collectSource(w, f.source.Name(), f.state.Load()); labels != nil && s.DriverError == nil {
-			w.Add(m.unresolved, float64(j.unresolved[i]), labels)
+	for i, p := range t.pollers {
+		labels := t.metrics.collectSource(w, p.source.Name(), p.state.Load())
+		// Without a driver there are no GPUs to match, which is not the source's fault.
+		if labels != nil && snapshot.DriverError == nil {
+			w.Add(t.metrics.sourceUnresolved, float64(result.unresolved[i]), labels)
 		}
 	}
-	m.collectSource(w, "processes", t.owners.state())
+	t.metrics.collectSource(w, "processes", t.owners.state())
 }
 
 func (m *metrics) collectGPU(w *series.Writer, g *gpu.GPU, workloads []gpu.Workload) {
 	labels := series.Of(&g.Device)
 	w.AddFlag(m.allocated, len(workloads) > 0, labels)
-	for _, slice := range g.Readings.MIGInstances {
-		held := slices.ContainsFunc(workloads, func(k gpu.Workload) bool { return k.GPUInstance.Or(slice.ID) == slice.ID })
-		w.AddFlag(m.sliceAllocated, held, labels, series.Pairs("gpu_instance", strconv.Itoa(slice.ID)))
+	for _, instance := range g.Readings.MIGInstances {
+		// A workload that holds the whole GPU holds each of its instances.
+		held := slices.ContainsFunc(workloads, func(workload gpu.Workload) bool {
+			return !workload.GPUInstance.Present() || workload.GPUInstance == gpu.Some(instance.ID)
+		})
+		w.AddFlag(m.migAllocated, held, labels, series.Pairs("gpu_instance", strconv.Itoa(instance.ID)))
 	}
 	for i := range workloads {
-		k := &workloads[i]
-		who := labels.With("gpu_instance", k.GPUInstance.String(), "kind", string(k.Kind), "workload_namespace", k.Namespace, "workload_pod", k.Pod,
-			"workload_container", k.Container, "slurm_job", k.SlurmJob, "user", k.User, "account", k.Account, "partition", k.Partition).Sorted()
-		w.Add(m.info, 1, who)
-		if v, ok := k.MemoryBytes.Get(); ok {
-			w.Add(m.memory, v, who)
-		}
-		if v, ok := k.UtilizationRatio.Get(); ok {
-			w.Add(m.utilization, v, who)
-		}
+		m.collectWorkload(w, labels, &workloads[i])
+	}
+}
+
+func (m *metrics) collectWorkload(w *series.Writer, gpuLabels series.Labels, workload *gpu.Workload) {
+	labels := gpuLabels.With(
+		"gpu_instance", workload.GPUInstance.String(),
+		"kind", string(workload.Kind),
+		"workload_namespace", workload.Namespace,
+		"workload_pod", workload.Pod,
+		"workload_container", workload.Container,
+		"slurm_job", workload.SlurmJob,
+		"user", workload.User,
+		"account", workload.Account,
+		"partition", workload.Partition,
+	).Sorted()
+	w.Add(m.info, 1, labels)
+	if bytes, ok := workload.MemoryBytes.Get(); ok {
+		w.Add(m.memory, bytes, labels)
+	}
+	if ratio, ok := workload.UtilizationRatio.Get(); ok {
+		w.Add(m.utilization, ratio, labels)
 	}
 }
 
 // collectSource returns the source's labels, or nil if it has no series.
-func (m *metrics) collectSource(w *series.Writer, name string, s *feedState) series.Labels {
-	if s.hidden() {
+func (m *metrics) collectSource(w *series.Writer, name string, state *sourceState) series.Labels {
+	if state.hasNothingToReport() {
 		return nil
 	}
 	labels := series.Pairs("source", name)
-	w.AddFlag(m.up, s.err == nil && !s.stuck(), labels)
-	w.Add(m.failures, float64(s.failures), labels)
-	if s.answer != nil {
-		w.Add(m.age, time.Since(s.answered).Seconds(), labels)
+	w.AddFlag(m.sourceUp, state.err == nil && !state.isStuck(), labels)
+	w.Add(m.sourceErrors, float64(state.failures), labels)
+	if state.answer != nil {
+		w.Add(m.sourceAge, time.Since(state.answeredAt).Seconds(), labels)
 	}
 	return labels
 }

@@ -1,195 +1,178 @@
 package workload
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
 	"maps"
-	"os/user"
-	"strconv"
 	"sync"
-	"syscall"
 	"time"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/gputl/gputl/collector/gpu"
 )
 
 const (
-	// lookupWait is how long a new process is waited for. /proc answers in
-	// microseconds, but not while cgroups are locked or a directory of users is down.
-	lookupWait = 20 * time.Millisecond
-	// A process may be moved to another cgroup, and its PID be used anew.
-	lookAgainAfter = 30 * time.Second
-	// keepRounds is for how many snapshots a process is kept that is in none. Callers may be a few apart.
+	// maxLookupWait is how long a caller waits for the owner of a new process. /proc answers in microseconds, but not
+	// while cgroups are locked or a directory of users is down.
+	maxLookupWait = 20 * time.Millisecond
+	// lookupLifetime is how long an owner is trusted. A process can be moved to another cgroup, and its PID reused.
+	lookupLifetime = 30 * time.Second
+	// keepRounds is for how many snapshots a process is kept once it is absent from them. One caller's snapshot may be
+	// a few behind another's.
 	keepRounds = 4
-	maxUsers   = 1024
 )
 
-// owners looks up processes, on one goroutine at most.
-type owners struct {
-	procfs string
-	// users is by id, and belongs to that goroutine.
-	users map[string]string
+// An ownerCache looks up the owners of processes in the background, on one goroutine at most.
+type ownerCache struct {
+	// reader is used only by that goroutine.
+	reader ownerReader
 
-	mu      sync.Mutex
-	known   map[int]*lookup
-	round   uint64
-	lookups uint64
-	// busy is closed when the goroutine ends. It is nil if there is none.
-	busy            chan struct{}
-	began, caughtUp time.Time
-	err             error
-	failures        uint64
-}
-
-type lookup struct {
-	owner *owner // Nil if the process could not be read.
-	at    time.Time
+	mu    sync.Mutex
+	byPID map[int]*ownerEntry
+	// round counts the snapshots that the cache has been asked about.
 	round uint64
+	// lookups counts the lookups that have been stored, so that a caller can tell whether any owner may have changed.
+	lookups uint64
+	// batchDone is closed when the goroutine ends. It is nil while there is no goroutine.
+	batchDone      chan struct{}
+	batchStartedAt time.Time
+	// caughtUpAt is when a caller last found no lookup outstanding.
+	caughtUpAt time.Time
+	// err is the last error of the last batch.
+	err      error
+	failures uint64
 }
 
-func (o *owners) start(procfs string) {
-	o.procfs, o.known, o.users = procfs, map[int]*lookup{}, map[string]string{}
+type ownerEntry struct {
+	// owner is nil until the process is looked up, and if it could not be read.
+	owner      *owner
+	lookedUpAt time.Time
+	// lastRound is the last round whose snapshot had the process.
+	lastRound uint64
 }
 
-// count rises with each lookup.
-func (o *owners) count() uint64 {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.lookups
+func newOwnerCache(procfs string) *ownerCache {
+	return &ownerCache{
+		reader: ownerReader{procfs: procfs, userNames: map[string]string{}},
+		byPID:  map[int]*ownerEntry{},
+	}
 }
 
-// of returns the owners of a snapshot's processes, as far as they are known, and the count that this is as of.
-func (o *owners) of(s *gpu.Snapshot) (map[int]*owner, uint64) {
+func (c *ownerCache) lookupCount() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lookups
+}
+
+// ownersOf returns the owners of a snapshot's processes by PID, as far as they are known. It also returns the
+// lookupCount at that moment.
+func (c *ownerCache) ownersOf(snapshot *gpu.Snapshot) (map[int]*owner, uint64) {
 	// The PIDs of a saved report are another machine's.
-	if o.procfs == "" || s.Driver.Saved {
+	if c.reader.procfs == "" || snapshot.Driver.Saved {
 		return nil, 0
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	due, anyNew := o.note(s)
-	if len(due) > 0 && o.busy == nil {
-		o.busy, o.began = make(chan struct{}), time.Now()
-		go o.lookUp(due)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	due, anyNew := c.startRound(snapshot)
+	if len(due) > 0 && c.batchDone == nil {
+		c.batchDone = make(chan struct{})
+		c.batchStartedAt = time.Now()
+		go c.lookUpBatch(due)
 	}
-	if busy, wait := o.busy, lookupWait-time.Since(o.began); anyNew && wait > 0 {
-		o.mu.Unlock()
-		select {
-		case <-busy:
-		case <-time.After(wait):
-		}
-		o.mu.Lock()
+	if anyNew {
+		c.waitForBatch()
 	}
-	if o.busy == nil {
-		o.caughtUp = time.Now()
+	if c.batchDone == nil {
+		c.caughtUpAt = time.Now()
 	}
-	found := make(map[int]*owner, len(o.known))
-	for pid, l := range o.known {
-		found[pid] = l.owner
+	owners := make(map[int]*owner, len(c.byPID))
+	for pid, entry := range c.byPID {
+		owners[pid] = entry.owner
 	}
-	return found, o.lookups
+	return owners, c.lookups
 }
 
-func (o *owners) note(s *gpu.Snapshot) (due []int, anyNew bool) {
-	o.round++
+// startRound notes which processes a snapshot has, and forgets those that have been absent for keepRounds. It returns
+// the PIDs that are due for a lookup, and whether any of them has never had one. The caller holds c.mu.
+func (c *ownerCache) startRound(snapshot *gpu.Snapshot) (due []int, anyNew bool) {
+	c.round++
 	now := time.Now()
-	for i := range s.GPUs {
-		for _, p := range s.GPUs[i].Readings.Processes.Or(nil) {
-			l := o.known[p.PID]
-			if l == nil {
-				l = &lookup{}
-				o.known[p.PID] = l
+	for i := range snapshot.GPUs {
+		for _, process := range snapshot.GPUs[i].Readings.Processes.Or(nil) {
+			entry := c.byPID[process.PID]
+			if entry == nil {
+				entry = &ownerEntry{}
+				c.byPID[process.PID] = entry
 			}
-			if l.round != o.round && now.Sub(l.at) >= lookAgainAfter {
-				due, anyNew = append(due, p.PID), anyNew || l.at.IsZero()
+			// A process that is on several GPUs is looked up once.
+			if entry.lastRound == c.round {
+				continue
 			}
-			l.round = o.round
+			entry.lastRound = c.round
+			if now.Sub(entry.lookedUpAt) >= lookupLifetime {
+				due = append(due, process.PID)
+			}
+			if entry.lookedUpAt.IsZero() {
+				anyNew = true
+			}
 		}
 	}
-	maps.DeleteFunc(o.known, func(_ int, l *lookup) bool { return o.round-l.round >= keepRounds })
+	maps.DeleteFunc(c.byPID, func(_ int, entry *ownerEntry) bool { return c.round-entry.lastRound >= keepRounds })
 	return due, anyNew
 }
 
-func (o *owners) lookUp(pids []int) {
-	var trouble error
+// waitForBatch waits until the running batch ends or is maxLookupWait old, so a stuck batch delays only its first
+// callers. The caller holds c.mu, which is released during the wait.
+func (c *ownerCache) waitForBatch() {
+	done := c.batchDone
+	remaining := maxLookupWait - time.Since(c.batchStartedAt)
+	if remaining <= 0 {
+		return
+	}
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	select {
+	case <-done:
+	case <-time.After(remaining):
+	}
+}
+
+func (c *ownerCache) lookUpBatch(pids []int) {
+	var lastErr error
 	for _, pid := range pids {
-		found, err := o.read(pid)
-		o.mu.Lock()
-		if l := o.known[pid]; l != nil {
-			l.owner, l.at = found, time.Now()
-			o.lookups++
-		}
+		found, err := c.reader.read(pid)
+		c.storeLookup(pid, found, err)
 		if err != nil {
-			trouble, o.failures = err, o.failures+1
+			lastErr = err
 		}
-		o.mu.Unlock()
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	close(o.busy)
-	o.busy, o.err = nil, trouble
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.batchDone)
+	c.batchDone = nil
+	c.err = lastErr
 }
 
-// read returns nothing for a process that has ended.
-func (o *owners) read(pid int) (*owner, error) {
-	root, err := procfs.NewFS(o.procfs)
+func (c *ownerCache) storeLookup(pid int, found *owner, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry := c.byPID[pid]; entry != nil {
+		entry.owner = found
+		entry.lookedUpAt = time.Now()
+		c.lookups++
+	}
 	if err != nil {
-		return nil, err
+		c.failures++
 	}
-	process, err := root.Proc(pid)
-	var cgroups []procfs.Cgroup
-	if err == nil {
-		cgroups, err = process.Cgroups()
-	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	paths := make([]string, len(cgroups))
-	for i, c := range cgroups {
-		paths[i] = c.Path
-	}
-	found, uid := ownerOf(paths)
-	if status, err := process.NewStatus(); err == nil {
-		uid = cmp.Or(uid, strconv.FormatUint(status.UIDs[0], 10))
-	}
-	switch {
-	case uid != "" && !found.inPod:
-		found.User = o.userName(uid)
-	case found.Kind == gpu.WorkloadUser: // It ended between the two files.
-		return nil, nil
-	}
-	return &found, nil
 }
 
-func (o *owners) userName(uid string) string {
-	if name, ok := o.users[uid]; ok {
-		return name
+// state describes the lookups as if they were a Source, for the metrics.
+func (c *ownerCache) state() *sourceState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	state := &sourceState{answeredAt: c.caughtUpAt, err: c.err, failures: c.failures}
+	if !c.caughtUpAt.IsZero() {
+		state.answer = &Allocations{}
 	}
-	u, err := user.LookupId(uid)
-	if err != nil {
-		return uid
+	if c.batchDone != nil {
+		state.askedAt = c.batchStartedAt
 	}
-	if len(o.users) >= maxUsers {
-		clear(o.users)
-	}
-	o.users[uid] = u.Username
-	return u.Username
-}
-
-// state tells of the lookups as if they were a Source.
-func (o *owners) state() *feedState {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	s := &feedState{answered: o.caughtUp, err: o.err, failures: o.failures}
-	if !o.caughtUp.IsZero() {
-		s.answer = &Allocations{}
-	}
-	if o.busy != nil {
-		s.asked = o.began
-	}
-	return s
+	return state
 }

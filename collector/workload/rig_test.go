@@ -15,9 +15,12 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-const gib = 1 << 30
+const (
+	gib    = 1 << 30
+	podUID = "11111111-2222-3333-4444-555555555555"
+)
 
-// A machine has GPU-0 to GPU-3, whose minors are 2, 3, 0 and 1. GPU-3 has the slices 7 and 8.
+// A machine has GPU-0 to GPU-3, whose minors are 2, 3, 0 and 1. GPU-3 has the MIG instances 7 and 8.
 type machine struct {
 	testing.TB
 	*workload.Tracker
@@ -29,12 +32,18 @@ type machine struct {
 func newMachine(t testing.TB, sources ...workload.Source) *machine {
 	m := &machine{TB: t, procfs: t.TempDir()}
 	for i := range 4 {
-		g := gpu.GPU{Device: gpu.Device{UUID: fmt.Sprint("GPU-", i), Index: gpu.Some(i), Minor: gpu.Some((i + 2) % 4)}, Status: gpu.StatusUp}
-		g.Readings.Processes, g.Readings.Memory.UsedBytes, g.Readings.UtilizationRatio = gpu.Some([]gpu.Process{}), gpu.Some(9.0*gib), gpu.Some(0.9)
+		g := gpu.GPU{
+			Device: gpu.Device{UUID: fmt.Sprint("GPU-", i), Index: gpu.Some(i), Minor: gpu.Some((i + 2) % 4)},
+			Status: gpu.StatusUp,
+		}
+		g.Readings.Processes = gpu.Some([]gpu.Process{})
+		g.Readings.Memory.UsedBytes = gpu.Some(9.0 * gib)
+		g.Readings.UtilizationRatio = gpu.Some(0.9)
 		m.gpus = append(m.gpus, g)
 	}
 	for _, id := range []int{7, 8} {
-		m.gpus[3].Readings.MIGInstances = append(m.gpus[3].Readings.MIGInstances, gpu.MIGInstance{ID: id, Devices: []gpu.MIGDevice{{UUID: fmt.Sprint("MIG-", id)}}})
+		instance := gpu.MIGInstance{ID: id, Devices: []gpu.MIGDevice{{UUID: fmt.Sprint("MIG-", id)}}}
+		m.gpus[3].Readings.MIGInstances = append(m.gpus[3].Readings.MIGInstances, instance)
 	}
 	options := []workload.Option{workload.WithProcfs(m.procfs)}
 	for _, s := range sources {
@@ -51,6 +60,7 @@ func newMachine(t testing.TB, sources ...workload.Source) *machine {
 
 func (m *machine) Snapshot() *gpu.Snapshot { return m.snapshot.Load() }
 
+// read takes a new snapshot of m.gpus.
 func (m *machine) read() *gpu.Snapshot {
 	m.snapshot.Store(&gpu.Snapshot{Time: time.Now(), GPUs: append([]gpu.GPU{}, m.gpus...)})
 	return m.Snapshot()
@@ -82,11 +92,14 @@ func (m *machine) holders(index int) string {
 		if bytes, ok := w.MemoryBytes.Get(); ok {
 			memory = fmt.Sprint(bytes / gib)
 		}
-		all = append(all, strings.Join(strings.Fields(fmt.Sprintln(w.GPUInstance, w.Kind, w.Pod, w.Container, w.SlurmJob, w.User, w.Account, memory+"GiB", w.UtilizationRatio)), " "))
+		line := fmt.Sprintln(w.GPUInstance, w.Kind, w.Pod, w.Container, w.SlurmJob, w.User, w.Account,
+			memory+"GiB", w.UtilizationRatio)
+		all = append(all, strings.Join(strings.Fields(line), " "))
 	}
 	return strings.Join(all, ", ")
 }
 
+// A script is a Source that calls a function.
 type script func(context.Context) (*workload.Allocations, error)
 
 func (script) Name() string { return "script" }
@@ -104,11 +117,14 @@ func pod(name string, devices ...string) workload.Claim {
 }
 
 func job(id, user string, devices ...string) workload.Claim {
-	return workload.Claim{Holder: gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: id, User: user, Account: "acct"}, Devices: devices}
+	holder := gpu.Holder{Kind: gpu.WorkloadSlurm, SlurmJob: id, User: user, Account: "acct"}
+	return workload.Claim{Holder: holder, Devices: devices}
 }
 
 func containerID(digit string) string { return strings.Repeat(digit, 64) }
 
 func inPod(digit string) string {
-	return "0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod11111111_2222_3333_4444_555555555555.slice/cri-containerd-" + containerID(digit) + ".scope"
+	return "0::/kubepods.slice/kubepods-burstable.slice" +
+		"/kubepods-burstable-pod11111111_2222_3333_4444_555555555555.slice" +
+		"/cri-containerd-" + containerID(digit) + ".scope"
 }

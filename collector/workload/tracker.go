@@ -1,12 +1,13 @@
 // Package workload says who holds each GPU: pods, Slurm jobs, containers and users.
 //
-//	tracker := workload.NewTracker(sampler, workload.WithSource(kubelet.NewSource(kubelet.DefaultSocket), 5*time.Second))
+//	pods := kubelet.NewSource(kubelet.DefaultSocket)
+//	tracker := workload.NewTracker(sampler, workload.WithSource(pods, 5*time.Second))
 //	defer tracker.Close()
 //	prometheus.MustRegister(tracker)
 //	monitor, err := health.NewMonitor(sampler, health.WithWorkloads(tracker.Workloads))
 //
-// A [Source] tells what a scheduler has given out, so that a GPU that is
-// allocated but idle shows. The cgroups of the processes on a GPU tell the rest.
+// A [Source] reports what a scheduler has given out, so that a GPU that is allocated but idle has a holder too.
+// All other holders are found from the cgroups of the processes on a GPU.
 package workload
 
 import (
@@ -19,120 +20,148 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// A Tracker joins snapshots with what its sources last said. It is a
-// prometheus.Collector of the result, and is safe for concurrent use.
+// A Tracker finds the workloads of each snapshot, from its processes and from the last answers of the sources.
+// It is a prometheus.Collector of the result, and is safe for concurrent use.
 type Tracker struct {
-	snapshots gpu.Snapshotter
-	log       *slog.Logger
-	procfs    string
-	metrics   metrics
-	feeds     []*feed
-	owners    owners
-	stop      func()
+	snapshots   gpu.Snapshotter
+	log         *slog.Logger
+	procfs      string
+	metrics     metrics
+	pollers     []*poller
+	owners      *ownerCache
+	stopPollers func()
 
 	mu sync.Mutex
-	// slices outlasts a GPU's readings, so that a job on a slice is still known when the GPU is lost.
-	slices map[string][]gpu.MIGInstance
-	last   *joined
+	// migInstances has the last known MIG instances of each GPU, by its UUID.
+	migInstances map[string][]gpu.MIGInstance
+	lastResult   *result
 }
 
-// joined is the result for one snapshot. It is never changed.
-type joined struct {
-	snapshot *gpu.Snapshot
-	// answers and lookups say what it was made from.
-	answers []*Allocations
-	lookups uint64
+// A result holds the workloads of one snapshot. It is not changed once it is returned.
+type result struct {
+	// The result is valid for as long as these three inputs stay the same. There is one answer for each poller.
+	snapshot    *gpu.Snapshot
+	answers     []*Allocations
+	lookupCount uint64
 
+	// workloads is keyed by the GPU's UUID.
 	workloads map[string][]gpu.Workload
-	// unresolved has, for each feed, how many of its ids name no GPU.
+	// unresolved has, for each poller, how many of the devices in its answer could not be found.
 	unresolved []int
+}
+
+func (r *result) hasSameInputs(other *result) bool {
+	return r.snapshot == other.snapshot && r.lookupCount == other.lookupCount && slices.Equal(r.answers, other.answers)
 }
 
 // An Option configures a Tracker.
 type Option func(*Tracker)
 
-// WithSource asks a source in the background, with a pause between two times.
+// WithSource adds a source, which is asked in the background. After each answer, the Tracker waits for the given time.
 func WithSource(s Source, every time.Duration) Option {
-	return func(t *Tracker) { t.feeds = append(t.feeds, newFeed(s, max(every, time.Millisecond))) }
+	interval := max(every, time.Millisecond)
+	return func(t *Tracker) { t.pollers = append(t.pollers, newPoller(s, interval)) }
 }
 
 // WithProcfs sets where the host's /proc is mounted. With "", no process is looked up.
-func WithProcfs(path string) Option { return func(t *Tracker) { t.procfs = path } }
+func WithProcfs(path string) Option {
+	return func(t *Tracker) { t.procfs = path }
+}
 
 // WithLogger logs when a source begins or ceases to fail, or skips a job file. By default nothing is logged.
-func WithLogger(log *slog.Logger) Option { return func(t *Tracker) { t.log = log } }
+func WithLogger(log *slog.Logger) Option {
+	return func(t *Tracker) { t.log = log }
+}
 
-// NewTracker starts a Tracker.
+// NewTracker starts a Tracker. The caller must close it.
 func NewTracker(snapshots gpu.Snapshotter, options ...Option) *Tracker {
-	t := &Tracker{snapshots: snapshots, log: slog.New(slog.DiscardHandler), procfs: "/proc", metrics: newMetrics()}
+	ctx, cancel := context.WithCancel(context.Background())
+	t := &Tracker{
+		snapshots:   snapshots,
+		log:         slog.New(slog.DiscardHandler),
+		procfs:      "/proc",
+		metrics:     newMetrics(),
+		stopPollers: cancel,
+	}
 	for _, option := range options {
 		option(t)
 	}
-	t.owners.start(t.procfs)
-	var ctx context.Context
-	ctx, t.stop = context.WithCancel(context.Background())
-	for _, f := range t.feeds {
-		go f.run(ctx, t.log)
+	t.owners = newOwnerCache(t.procfs)
+	for _, p := range t.pollers {
+		go p.run(ctx, t.log)
 	}
 	return t
 }
 
 // Close stops the Tracker. It does not wait for a source that is stuck.
 func (t *Tracker) Close() error {
-	t.stop()
+	t.stopPollers()
 	return nil
 }
 
-// Refresh has the source with a name asked anew, and waits for that or for the end of ctx.
+// Refresh asks the source with the given name at once. It waits until that is done, or until ctx ends.
 func (t *Tracker) Refresh(ctx context.Context, name string) {
-	for _, f := range t.feeds {
-		if f.source.Name() == name {
-			f.refresh(ctx)
+	for _, p := range t.pollers {
+		if p.source.Name() == name {
+			p.refresh(ctx)
 		}
 	}
 }
 
-// Workloads returns who holds each GPU of a snapshot, by UUID. The result is
-// shared, and must not be changed. It waits for no source, and for /proc only
-// when there is a new process, for 20 ms at most.
-func (t *Tracker) Workloads(s *gpu.Snapshot) map[string][]gpu.Workload { return t.join(s).workloads }
+// Workloads returns who holds each GPU of a snapshot, by UUID. The result is shared, and must not be changed.
+// Workloads never waits for a source. It waits for /proc only when there is a new process, and for 20 ms at most.
+func (t *Tracker) Workloads(s *gpu.Snapshot) map[string][]gpu.Workload {
+	return t.resultFor(s).workloads
+}
 
-// Shared reports whether more than one workload had processes on a whole GPU when it was last looked at.
-// Only then does it take the utilisation of each process to tell that of each workload.
+// Shared reports whether more than one workload had processes on a whole GPU in the last snapshot that the Tracker saw.
+// The utilisation of each process needs to be read only for such a GPU.
 func (t *Tracker) Shared(uuid string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	active := 0
-	for i := 0; t.last != nil && i < len(t.last.workloads[uuid]); i++ {
-		if w := &t.last.workloads[uuid][i]; len(w.PIDs) > 0 && !w.GPUInstance.Present() {
-			active++
+	if t.lastResult == nil {
+		return false
+	}
+	withProcesses := 0
+	workloads := t.lastResult.workloads[uuid]
+	for i := range workloads {
+		if len(workloads[i].PIDs) > 0 && !workloads[i].GPUInstance.Present() {
+			withProcesses++
 		}
 	}
-	return active > 1
+	return withProcesses > 1
 }
 
-func (t *Tracker) join(s *gpu.Snapshot) *joined {
-	j := &joined{snapshot: s, answers: make([]*Allocations, len(t.feeds)), lookups: t.owners.count()}
-	for i, f := range t.feeds {
-		j.answers[i] = f.current()
+// resultFor works out the workloads of a snapshot, or returns the last result if no input has changed.
+func (t *Tracker) resultFor(snapshot *gpu.Snapshot) *result {
+	next := &result{
+		snapshot:    snapshot,
+		answers:     make([]*Allocations, len(t.pollers)),
+		lookupCount: t.owners.lookupCount(),
+	}
+	for i, p := range t.pollers {
+		next.answers[i] = p.currentAnswer()
 	}
 	t.mu.Lock()
-	last := t.last
+	last := t.lastResult
 	t.mu.Unlock()
-	if last != nil && last.snapshot == s && last.lookups == j.lookups && slices.Equal(last.answers, j.answers) {
+	if last != nil && last.hasSameInputs(next) {
 		return last
 	}
 
-	var owners map[int]*owner
-	owners, j.lookups = t.owners.of(s)
+	// This may wait for /proc, so the lock is not held.
+	owners, lookupCount := t.owners.ownersOf(snapshot)
+	next.lookupCount = lookupCount
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	m := newMachine(s, t.slices)
-	t.slices = m.slices
-	for _, answer := range j.answers {
-		j.unresolved = append(j.unresolved, m.allocate(answer))
+	devices := newDeviceIndex(snapshot.GPUs, t.migInstances)
+	attribution := newAttribution(snapshot, devices)
+	for _, answer := range next.answers {
+		next.unresolved = append(next.unresolved, attribution.addAnswer(answer))
 	}
-	j.workloads = m.workloads(owners)
-	t.last = j
-	return j
+	next.workloads = attribution.workloads(owners)
+	t.migInstances = devices.migInstances
+	t.lastResult = next
+	return next
 }

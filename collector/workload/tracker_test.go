@@ -23,46 +23,51 @@ import (
 )
 
 func TestCgroups(t *testing.T) {
-	const user = "user " + unknownUser
-	id, uid := containerID("a"), "11111111-2222-3333-4444-555555555555"
-	delegated := "0::/user.slice/user-1000.slice/user@1000.service"
-	for cgroups, want := range map[string]string{
-		"6:freezer:/slurm_n1/uid_0/job_2/step_batch\n0::/":                          "slurm 2 root",
-		"1:name=systemd:/system.slice/slurmd.service\n5:devices:/slurm/uid_0/job_3": "slurm 3 root",
-		"0::/system.slice/slurmstepd.scope/job_4/step_0/user/task_0":                "slurm 4 " + unknownUser,
-		"0::/../../system.slice/n1_slurmstepd.scope/job_5/step_0":                   "slurm 5 " + unknownUser,
-		"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0":                   "slurm 6 alice acct",
-		"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV501/step_0":                   "slurm sEKNKTV3WPV501 " + unknownUser,
-		inPod("b") + "/system.slice/slurmstepd.scope/job_7/step_0":                  "container bbbbbbbbbbbb",
-		inPod("a"):                       "pod named",
-		"0::/../../pod" + uid + "/" + id: "pod named",
-		"4:memory:/kubepods/burstable/pod" + uid + "/" + id: "pod named",
-		inPod("b"): "container bbbbbbbbbbbb",
-		"0::/system.slice/docker-" + containerID("c") + ".scope": "container cccccccccccc " + unknownUser,
-		"0::/user.slice/user-1000.slice/session-3.scope":         user,
+	const (
+		user      = "user " + unknownUser
+		stepd     = "/system.slice/slurmstepd.scope"
+		delegated = "0::/user.slice/user-1000.slice/user@1000.service"
+	)
+	id := containerID("a")
+	aliases := map[string]gpu.Holder{id: pod("named").Holder, "sEKNKTV3WPV500": job("6", "alice").Holder}
+	for _, c := range []struct{ cgroups, want string }{
+		{"6:freezer:/slurm_n1/uid_0/job_2/step_batch\n0::/", "slurm 2 root"},
+		{"1:name=systemd:/system.slice/slurmd.service\n5:devices:/slurm/uid_0/job_3", "slurm 3 root"},
+		{"0::" + stepd + "/job_4/step_0/user/task_0", "slurm 4 " + unknownUser},
+		{"0::/../../system.slice/n1_slurmstepd.scope/job_5/step_0", "slurm 5 " + unknownUser},
+		{"0::" + stepd + "/sEKNKTV3WPV500/step_0", "slurm 6 alice acct"},
+		{"0::" + stepd + "/sEKNKTV3WPV501/step_0", "slurm sEKNKTV3WPV501 " + unknownUser},
+		{inPod("b") + stepd + "/job_7/step_0", "container bbbbbbbbbbbb"},
+		{inPod("a"), "pod named"},
+		{"0::/../../pod" + podUID + "/" + id, "pod named"},
+		{"4:memory:/kubepods/burstable/pod" + podUID + "/" + id, "pod named"},
+		{inPod("b"), "container bbbbbbbbbbbb"},
+		{"0::/system.slice/docker-" + containerID("c") + ".scope", "container cccccccccccc " + unknownUser},
+		{"0::/user.slice/user-1000.slice/session-3.scope", user},
 
-		// None of these may pass for another's job or pod.
-		"0::/system.slice/slurmstepd.scope/job_8/step_0/user/slurmstepd.scope/job_9": "slurm 8 " + unknownUser,
-		"3:freezer:/slurm/uid_0/job_8/step_0/slurm/uid_0/job_9":                      "slurm 8 root",
-		delegated + "/app.slice/slurmstepd.scope/job_9":                              user,
-		delegated + "/slurm/uid_0/job_9":                                             user,
-		"0::/user.slice/slurmstepd.scope/job_9":                                      user,
-		"0::/system.slice/jupyter.service/slurmstepd.scope/job_9":                    user,
-		delegated + "/kubepods/pod" + uid + "/" + id:                                 "container aaaaaaaaaaaa " + unknownUser,
-		inPod("b") + "/cri-containerd-" + id + ".scope":                              "container bbbbbbbbbbbb",
+		// None of these may pass for someone else's job or pod.
+		{"0::" + stepd + "/job_8/step_0/user/slurmstepd.scope/job_9", "slurm 8 " + unknownUser},
+		{"3:freezer:/slurm/uid_0/job_8/step_0/slurm/uid_0/job_9", "slurm 8 root"},
+		{delegated + "/app.slice/slurmstepd.scope/job_9", user},
+		{delegated + "/slurm/uid_0/job_9", user},
+		{"0::/user.slice/slurmstepd.scope/job_9", user},
+		{"0::/system.slice/jupyter.service/slurmstepd.scope/job_9", user},
+		{delegated + "/kubepods/pod" + podUID + "/" + id, "container aaaaaaaaaaaa " + unknownUser},
+		{inPod("b") + "/cri-containerd-" + id + ".scope", "container bbbbbbbbbbbb"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			m := newMachine(t, fixed(map[string]gpu.Holder{id: pod("named").Holder, "sEKNKTV3WPV500": job("6", "alice").Holder}))
-			m.run(0, using(10, 1, 0.5), cgroups)
+			m := newMachine(t, fixed(aliases))
+			m.run(0, using(10, 1, 0.5), c.cgroups)
 			WriteFile(m.procfs, "10/environ", "SLURM_JOB_ID=9\x00")
-			Equal(t, cgroups, m.holders(0), want+" 1GiB 0.9")
+			Equal(t, c.cgroups, m.holders(0), c.want+" 1GiB 0.9")
 		})
 	}
 }
 
 func TestSharedGPUs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMachine(t, fixed(map[string]gpu.Holder{containerID("a"): pod("a").Holder, containerID("b"): pod("b").Holder},
+		aliases := map[string]gpu.Holder{containerID("a"): pod("a").Holder, containerID("b"): pod("b").Holder}
+		m := newMachine(t, fixed(aliases,
 			pod("a", "GPU-0::0", "GPU-0::3"), pod("b", "GPU-0::1"), pod("idle", "GPU-0::2")))
 		m.run(0, using(1, 2, 0.25), inPod("a"))
 		Equal(t, "one at work", m.holders(0), "pod a 2GiB 0.9, pod b 0GiB 0, pod idle 0GiB 0")
@@ -72,7 +77,7 @@ func TestSharedGPUs(t *testing.T) {
 		Equal(t, "two at work", m.holders(0), "pod a 2GiB 0.25, pod b 6GiB 0.5, pod idle 0GiB 0")
 		Equal(t, "shared", m.Shared("GPU-0"), true)
 
-		// It may have been the idle one's.
+		// A process that has ended may have been the idle pod's.
 		m.run(0, using(4, 1, 0.1), "")
 		Equal(t, "with a process that has ended", m.holders(0), "pod a 2GiB 0.25, pod b 6GiB 0.5, pod idle ?GiB")
 		s := Gather(t, m.Tracker)
@@ -83,15 +88,23 @@ func TestSharedGPUs(t *testing.T) {
 
 func TestProcessesThatNameNoHolder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMachine(t, fixed(nil, pod("only", "GPU-0"), pod("a", "GPU-1::0"), pod("b", "GPU-1::1"), job("1", unknownUser, "GPU-2"), job("2", "other", "3.7")))
+		m := newMachine(t, fixed(nil,
+			pod("only", "GPU-0"),
+			pod("a", "GPU-1::0"),
+			pod("b", "GPU-1::1"),
+			job("1", unknownUser, "GPU-2"),
+			job("2", "other", "3.7"),
+		))
 		m.run(0, using(1, 1, 0.1), inPod("a"))
 		m.run(1, using(2, 1, 0.1), inPod("b"))
 		m.run(2, using(3, 1, 0.1), "0::/")
 		m.run(2, gpu.Process{PID: 4, Name: "Xorg"}, "0::/")
 		m.run(3, gpu.Process{PID: 5, GPUInstance: gpu.Some(7)}, "0::/")
 		for i, want := range []string{
-			"pod only 1GiB 0.9", "pod a ?GiB, pod b ?GiB, container bbbbbbbbbbbb 1GiB 0.1",
-			"slurm 1 3999999 acct 1GiB 0.9", "7 slurm 2 other acct 0GiB 0, 7 user 3999999 ?GiB",
+			"pod only 1GiB 0.9",
+			"pod a ?GiB, pod b ?GiB, container bbbbbbbbbbbb 1GiB 0.1",
+			"slurm 1 3999999 acct 1GiB 0.9",
+			"7 slurm 2 other acct 0GiB 0, 7 user 3999999 ?GiB",
 		} {
 			Equal(t, fmt.Sprint("GPU ", i), m.holders(i), want)
 		}
@@ -108,7 +121,8 @@ func TestAJobOutlastsItsGPU(t *testing.T) {
 		m := newMachine(t, fixed(nil, job("1", "", "MIG-8"), job("2", "", "nvidia0")))
 		Gather(t, m.Tracker).Want(t, "gpu_mig_allocated", 0, 1)
 		for _, i := range []int{2, 3} {
-			m.gpus[i].Status, m.gpus[i].Readings = gpu.StatusLost, gpu.Readings{}
+			m.gpus[i].Status = gpu.StatusLost
+			m.gpus[i].Readings = gpu.Readings{}
 		}
 		m.read()
 		Equal(t, "holders", m.holders(2)+", "+m.holders(3), "slurm 2 acct ?GiB, 8 slurm 1 acct ?GiB")
@@ -118,7 +132,9 @@ func TestAJobOutlastsItsGPU(t *testing.T) {
 func TestJobDir(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"0": "\ufeff 11 \r\n\n12\n11", "3.7": "13\n", "GPU-1": "14", "MIG-8": "15", "1": "14", "2": "\xff\n\xfe", "9": "unresolved", "3.9": "unresolved too",
+		"0": "\ufeff 11 \r\n\n12\n11", "3.7": "13\n", "GPU-1": "14", "MIG-8": "15", "1": "14", "2": "\xff\n\xfe",
+		"9": "unresolved", "3.9": "unresolved too",
+		// These are ignored, for their names or their permissions.
 		"nvidia0": "x", "0.tmp": "x", ".1": "x", "3/0": "x", "3.8": "anyone's",
 	} {
 		WriteFile(dir, name, text)
@@ -127,7 +143,12 @@ func TestJobDir(t *testing.T) {
 	Check(syscall.Mkfifo(filepath.Join(dir, "00"), 0o600))
 	Check(os.Symlink("/etc/passwd", filepath.Join(dir, "01")))
 	m := newMachine(t, fixed(nil, job("12", "alice", "0")), workload.NewJobDir(dir))
-	for i, want := range []string{"slurm 12 alice acct 0GiB 0, slurm 11 0GiB 0", "slurm 14 0GiB 0", "slurm \ufffd 0GiB 0", "7 slurm 13 0GiB 0, 8 slurm 15 0GiB 0"} {
+	for i, want := range []string{
+		"slurm 12 alice acct 0GiB 0, slurm 11 0GiB 0",
+		"slurm 14 0GiB 0",
+		"slurm \ufffd 0GiB 0",
+		"7 slurm 13 0GiB 0, 8 slurm 15 0GiB 0",
+	} {
 		Equal(t, fmt.Sprint("GPU ", i), m.holders(i), want)
 	}
 	Gather(t, m.Tracker).Want(t, "gpu_workload_source_unresolved_devices source=job_dir", 2)
@@ -140,7 +161,7 @@ func TestASourceInTrouble(t *testing.T) {
 		release := make(chan struct{})
 		defer close(release)
 		m := newMachine(t)
-		tracker := workload.NewTracker(m, workload.WithSource(script(func(ctx context.Context) (*workload.Allocations, error) {
+		source := script(func(ctx context.Context) (*workload.Allocations, error) {
 			switch mode.Load() {
 			case "absent":
 				return nil, workload.ErrNotInUse
@@ -150,7 +171,8 @@ func TestASourceInTrouble(t *testing.T) {
 				<-release
 			}
 			return fixed(nil, pod("a", "GPU-0"))(ctx)
-		}), time.Second))
+		})
+		tracker := workload.NewTracker(m, workload.WithSource(source, time.Second))
 		defer tracker.Close()
 		after := func(to string, d time.Duration) Scrape {
 			mode.Store(to)
@@ -184,7 +206,7 @@ func TestAStuckLookupHoldsUpNoScrape(t *testing.T) {
 		m.read()
 		Gather(t, m.Tracker).Want(t, "gpu_allocated", 0, 0, 0, 0)
 	}
-	Equal(t, "goroutines stay few", runtime.NumGoroutine() < before+10, true)
+	AtMost(t, "new goroutines", runtime.NumGoroutine()-before, 9)
 	Check(os.WriteFile(pipe, []byte("0::/\n"), 0o600))
 	Eventually(t, "the process shows", func() bool { return strings.HasPrefix(m.holders(0), "user") })
 }
@@ -201,21 +223,22 @@ func TestJobsInTurnLeaveNothingBehindAtLength(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	turns, before := Length(100_000), heap()
+	turns := Length(100_000)
+	before := heap()
 	for i := range turns {
 		turn.Store(int64(i))
 		m.gpus[0].Readings.Processes = gpu.Some([]gpu.Process{{PID: i}})
 		m.Refresh(t.Context(), "script")
 		m.Workloads(m.read())
 	}
-	Equal(t, "the heap is flat", heap()-before < 1<<20, true)
+	AtMost(t, "growth of the heap in bytes", heap()-before, 1<<20-1)
 	s := Gather(t, m.Tracker, collector.New(m))
 	s.Want(t, "gpu_temperature_celsius", 50)
 	s.Want(t, "gpu_workload_info", 1, 1)
 	Equal(t, "series that name the job", len(s.Values("", fmt.Sprint("slurm_job=", turns-1))), 3)
 	// Prometheus would rename these, and a dashboard would then show the exporter.
 	for _, label := range []string{"pod", "namespace", "container", "job", "instance"} {
-		Equal(t, "a label called "+label, strings.Contains(string(s), "{"+label+"=") || strings.Contains(string(s), ","+label+"="), false)
+		Lacks(t, "the scrape", string(s), "{"+label+"=", ","+label+"=")
 	}
 }
 
