@@ -6,8 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -29,132 +27,152 @@ const (
 type Client struct {
 	// Token goes with each request that changes something.
 	Token string
-	// LocalTokens are those of this machine's state folders. Without a Token, one is sent if the server proves to have it.
+	// LocalTokens are the tokens in this machine's state folders. If Token is empty, the client sends one of these,
+	// but only after the server has proved that it has the same one.
 	LocalTokens []string
-	// User and Password are for basic auth, which the socket never needs.
-	User, Password string
 
-	base *url.URL
-	// name is the server, for a message.
-	name string
-	http *http.Client
+	baseURL *url.URL
+	// serverName names the server in error messages. It holds no password.
+	serverName string
+	http       *http.Client
 }
 
-// NewClient returns a client for a URL, a bare host and port, or the path of a socket, bare or after "unix://".
-// With a TLS configuration, which may be nil, a bare host is reached by https.
-func NewClient(server string, config *tls.Config) (*Client, error) {
-	c := &Client{http: &http.Client{
-		Timeout: requestTimeout,
-		// A redirect would take the token along.
+// NewClient returns a client for a server. The server is a URL, a host and port, or the path of a socket with or
+// without "unix://". A host and port are reached by https if tlsConfig is not nil, and otherwise by http.
+func NewClient(server string, tlsConfig *tls.Config) (*Client, error) {
+	path, hasSocketScheme := strings.CutPrefix(server, "unix://")
+	if hasSocketScheme || filepath.IsAbs(server) {
+		return newSocketClient(path), nil
+	}
+	baseURL, err := parseServerURL(server, tlsConfig != nil)
+	if err != nil {
+		return nil, err
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = tlsConfig
+	return &Client{baseURL: baseURL, serverName: baseURL.Redacted(), http: newHTTPClient(transport)}, nil
+}
+
+func newSocketClient(path string) *Client {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		var dialer net.Dialer
+		return dialer.DialContext(ctx, "unix", path)
+	}
+	return &Client{
+		baseURL:    &url.URL{Scheme: "http", Host: "gputld"},
+		serverName: path,
+		http:       newHTTPClient(&http.Transport{DialContext: dial}),
+	}
+}
+
+func newHTTPClient(transport http.RoundTripper) *http.Client {
+	return &http.Client{
+		Transport: transport,
+		Timeout:   requestTimeout,
+		// No redirect is followed, because net/http would send the token on to the other host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
-	if path, isSocket := strings.CutPrefix(server, "unix://"); isSocket || filepath.IsAbs(server) {
-		c.base, c.name = &url.URL{Scheme: "http", Host: "gputld"}, path
-		c.http.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", path)
-		}}
-		return c, nil
 	}
-	scheme := "http://"
-	if config != nil {
-		transport := http.DefaultTransport.(*http.Transport).Clone()
-		scheme, transport.TLSClientConfig, c.http.Transport = "https://", config, transport
-	}
+}
+
+func parseServerURL(server string, useTLS bool) (*url.URL, error) {
 	if !strings.Contains(server, "://") {
+		scheme := "http://"
+		if useTLS {
+			scheme = "https://"
+		}
 		server = scheme + server
 	}
-	base, err := url.Parse(server)
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+	parsed, err := url.Parse(server)
+	isHTTP := err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https")
+	if !isHTTP || parsed.Host == "" {
+		// The error does not repeat the value, which may hold a password.
 		return nil, errors.New("--server must look like http://" + DefaultAddress + ", or be the path of a socket")
 	}
-	c.base, c.name = base, base.Redacted()
-	return c, nil
+	return parsed, nil
+}
+
+// Authenticate sends each request through a wrapper that adds credentials. They replace any that the URL has.
+func (c *Client) Authenticate(addCredentials func(http.RoundTripper) http.RoundTripper) {
+	c.baseURL.User = nil
+	c.http.Transport = addCredentials(c.http.Transport)
 }
 
 // IsLoopback reports whether the server is a port of this machine.
 func (c *Client) IsLoopback() bool {
-	return c.base.Hostname() == "localhost" || net.ParseIP(c.base.Hostname()).IsLoopback()
+	host := c.baseURL.Hostname()
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // Segment escapes text so that it stays one part of a path, even if it is "..".
-func Segment(text string) string { return strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
+func Segment(text string) string {
+	return strings.ReplaceAll(url.PathEscape(text), ".", "%2E")
+}
 
 // GPUs returns all GPUs, with a fresh verdict.
-func (c *Client) GPUs(ctx context.Context) (list GPUList, err error) {
-	if err = c.Get(ctx, "gpus", &list); err == nil && (list.GPUs == nil || list.Node.State == "") {
-		err = c.notGputld("sent no list of GPUs")
+func (c *Client) GPUs(ctx context.Context) (GPUList, error) {
+	var list GPUList
+	if err := c.Get(ctx, "gpus", &list); err != nil {
+		return list, err
 	}
-	return list, err
+	// The JSON of another program decodes as an empty list, which must not pass for a node with nothing wrong.
+	if list.GPUs == nil || list.Node.State == "" {
+		return list, c.notGputld("sent no list of GPUs")
+	}
+	return list, nil
 }
 
 // Get reads the answer of a route under /api/v1/.
-func (c *Client) Get(ctx context.Context, route string, into any) error {
-	return c.do(ctx, http.MethodGet, route, nil, into)
+func (c *Client) Get(ctx context.Context, route string, answer any) error {
+	return c.do(ctx, http.MethodGet, route, nil, answer)
 }
 
 // Post sends a body, which may be nil, to a route under /api/v1/, and reads the answer.
-func (c *Client) Post(ctx context.Context, route string, body, into any) (err error) {
-	var data []byte
-	if body != nil {
-		if data, err = json.Marshal(body); err != nil {
-			return err
-		}
+func (c *Client) Post(ctx context.Context, route string, body, answer any) error {
+	if body == nil {
+		return c.do(ctx, http.MethodPost, route, nil, answer)
 	}
-	return c.do(ctx, http.MethodPost, route, data, into)
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, http.MethodPost, route, encoded, answer)
 }
 
 // Delete calls a route under /api/v1/, and reads the answer.
-func (c *Client) Delete(ctx context.Context, route string, into any) error {
-	return c.do(ctx, http.MethodDelete, route, nil, into)
+func (c *Client) Delete(ctx context.Context, route string, answer any) error {
+	return c.do(ctx, http.MethodDelete, route, nil, answer)
 }
 
-func (c *Client) do(ctx context.Context, method, route string, data []byte, into any) error {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+"/api/v1/"+route, bytes.NewReader(data))
+func (c *Client) do(ctx context.Context, method, route string, body []byte, answer any) error {
+	address := strings.TrimSuffix(c.baseURL.String(), "/") + "/api/v1/" + route
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	if method != http.MethodGet {
 		request.Header.Set("Content-Type", "application/json")
-		token := c.Token
-		if token == "" {
-			token = c.provenToken(ctx) // Each time, since another program may have taken the port meanwhile.
-		}
-		request.Header.Set(TokenHeader, token)
-	}
-	if c.User != "" {
-		request.SetBasicAuth(c.User, c.Password)
+		request.Header.Set(TokenHeader, c.tokenToSend(ctx))
 	}
 	response, err := c.http.Do(request)
-	var dial *net.OpError
-	switch {
-	case errors.As(err, &dial) && dial.Op == "dial":
-		return fmt.Errorf("gputld is not running at %s (%w); start it, or set --server", c.name, dial.Err)
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return fmt.Errorf("cannot trust %s (%w); name its CA with --tls.ca-file", c.name, errors.Unwrap(err))
-	case err != nil:
-		return err
+	if err != nil {
+		return c.explainNoAnswer(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	body := json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes))
-	if response.StatusCode/100 == 2 {
-		if err := body.Decode(into); err != nil {
-			return c.notGputld("sent what cannot be read")
-		}
-		return nil
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
+	if response.StatusCode/100 != 2 {
+		return c.explainStatus(response, decoder)
 	}
-	var failure Error
-	switch {
-	case body.Decode(&failure) == nil && failure.Error != "":
-		return errors.New(failure.Error)
-	case response.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%s wants the right user name and password; give --user, and --password-file or $GPUTL_PASSWORD", c.name)
-	case response.StatusCode == http.StatusBadRequest && c.base.Scheme == "http":
-		return c.notGputld("answered " + response.Status + ", as a port with TLS does unless the URL has https://")
+	if err := decoder.Decode(answer); err != nil {
+		return c.explainBadAnswer(err)
 	}
-	return c.notGputld("answered " + response.Status)
+	return nil
 }
 
-func (c *Client) notGputld(what string) error {
-	return fmt.Errorf("%s %s; is that gputld? Set --server", c.name, what)
+func (c *Client) tokenToSend(ctx context.Context) string {
+	if c.Token != "" {
+		return c.Token
+	}
+	// The proof is asked for each time, because another program may have taken the port since the last request.
+	return c.provenToken(ctx)
 }

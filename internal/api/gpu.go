@@ -2,12 +2,8 @@
 package api
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
-	"github.com/gputl/gputl/internal/base/readings"
 )
 
 // GPUList is the answer to GET /api/v1/gpus.
@@ -22,35 +18,6 @@ type GPUList struct {
 	RegistryError string `json:"registration_store_error,omitempty"`
 	// Policy is nil if there is no policy folder.
 	Policy *Policy `json:"policy,omitempty"`
-}
-
-// Find returns the GPU that an id names, or nil. See [gpu.Snapshot.Find].
-func (l *GPUList) Find(id string) (found *GPU) {
-	for i := range l.GPUs {
-		g := &l.GPUs[i]
-		if (&gpu.Device{Index: g.Index, UUID: g.UUID, PCIBusID: g.PCIBusID}).Is(id) && (found == nil || found.Status == gpu.StatusMissing) {
-			found = g
-		}
-	}
-	if found == nil {
-		return l.findByName(id)
-	}
-	return found
-}
-
-// findByName returns the GPU that is registered under a name, or nil unless there is exactly one.
-func (l *GPUList) findByName(name string) (found *GPU) {
-	for i := range l.GPUs {
-		g := &l.GPUs[i]
-		if name == "" || g.Registration == nil || g.Registration.Name != name {
-			continue
-		}
-		if found != nil {
-			return nil
-		}
-		found = g
-	}
-	return found
 }
 
 // Driver is the state of the driver.
@@ -87,17 +54,17 @@ type GPU struct {
 	Health       health.Verdict    `json:"health"`
 	Readings     Readings          `json:"readings"`
 	MIGInstances []MIGInstance     `json:"mig_instances"`
-	// Processes is nil where they are not known, or not shown.
+	// Processes is nil if the processes are not known, or if the listener does not show them.
 	Processes []Process      `json:"processes"`
 	Workloads []gpu.Workload `json:"workloads"`
-	// NVLinkPeers holds the PCI addresses to which links lead straight, with no NVSwitch between.
+	// NVLinkPeers holds the PCI addresses of the GPUs that NVLinks reach directly, with no NVSwitch between.
 	NVLinkPeers  []string          `json:"nvlink_peers,omitempty"`
 	Registration *gpu.Registration `json:"registration"`
 	// Policy is nil if there is no policy folder.
 	Policy *PolicyOutcome `json:"policy,omitempty"`
 }
 
-// MIGInstance is one slice of a GPU.
+// MIGInstance is one GPU instance of a GPU in MIG mode.
 type MIGInstance struct {
 	GPUInstance int         `json:"gpu_instance"`
 	Profile     string      `json:"profile"`
@@ -105,7 +72,7 @@ type MIGInstance struct {
 	Readings    Readings    `json:"readings"`
 }
 
-// MIGDevice is one compute instance of a slice.
+// MIGDevice is one compute instance of a MIG instance.
 type MIGDevice struct {
 	ComputeInstance int    `json:"compute_instance"`
 	UUID            string `json:"uuid"`
@@ -120,7 +87,7 @@ type Process struct {
 	UtilizationRatio gpu.Value         `json:"utilization_ratio"`
 }
 
-// Readings are keyed as in package readings.
+// Readings maps the keys of package readings to numbers. A reading with labels has one nested map for each label.
 type Readings map[string]any
 
 // Get returns a reading, given its key and the value of each of its labels.
@@ -134,76 +101,4 @@ func (r Readings) Get(key string, labels ...string) gpu.Value {
 		return gpu.Some(v)
 	}
 	return gpu.Value{}
-}
-
-// Error is the body of every answer that is not a success.
-type Error struct {
-	Error string `json:"error"`
-}
-
-func driverOf(s *gpu.Snapshot) Driver {
-	d := Driver{
-		Up: s.DriverError == nil && !s.Paused, Paused: s.Paused, Source: s.Driver.Source, Saved: s.Driver.Saved,
-		Version: s.Driver.Version, CUDAVersion: s.Driver.CUDAVersion,
-	}
-	if e := s.DriverError; e != nil {
-		d.Error = &DriverError{e.Reason, e.Message}
-	}
-	return d
-}
-
-func gpuOf(r *health.Report, g *gpu.GPU, showProcesses bool) GPU {
-	out := GPU{
-		Index: g.Index, UUID: g.UUID, Model: g.Model, PCIBusID: g.PCIBusID, Architecture: g.Architecture,
-		Minor: g.Minor, NUMANode: g.NUMANode, Serial: g.Serial, VBIOSVersion: g.VBIOSVersion,
-		Health: verdictOf(r.GPUs[g.UUID], showProcesses),
-		Up:     g.Up(), Status: g.Status, StatusDetail: g.StatusDetail, Readings: readings.Of(g), MIGInstances: []MIGInstance{},
-		Registration: g.Registration, Workloads: append([]gpu.Workload{}, g.Workloads...),
-	}
-	for _, link := range g.Readings.NVLink.Links {
-		if link.Peer != "" && (link.State == gpu.LinkActive || link.State == gpu.LinkSleeping) && !slices.Contains(out.NVLinkPeers, link.Peer) {
-			out.NVLinkPeers = append(out.NVLinkPeers, link.Peer)
-		}
-	}
-	for i := range g.Readings.MIGInstances {
-		m := &g.Readings.MIGInstances[i]
-		slice := MIGInstance{GPUInstance: m.ID, Profile: m.Profile, Devices: []MIGDevice{}, Readings: Readings{}}
-		readings.AddTo(slice.Readings, readings.MIG, m)
-		for _, d := range m.Devices {
-			slice.Devices = append(slice.Devices, MIGDevice(d))
-		}
-		out.MIGInstances = append(out.MIGInstances, slice)
-	}
-	if processes, ok := g.Readings.Processes.Get(); ok && showProcesses {
-		out.Processes = make([]Process, len(processes))
-		for i, p := range processes {
-			out.Processes[i] = Process{p.PID, p.Name, p.GPUInstance, p.MemoryBytes, p.UtilizationRatio}
-		}
-	}
-	return out
-}
-
-// Need is Find with an error that says why there is no such GPU.
-func (l *GPUList) Need(id string) (*GPU, error) {
-	if g := l.Find(id); g != nil {
-		return g, nil
-	}
-	if l.Driver.Error != nil {
-		return nil, UnknownGPU(id, l.Driver.Error.Message)
-	}
-	return nil, UnknownGPU(id, "")
-}
-
-// UnknownGPU is the error for an id that names no GPU. The driver's error may be "".
-func UnknownGPU(id, driverError string) error {
-	if driverError != "" {
-		return fmt.Errorf("no GPU %.80q is known, and the driver cannot be used: %s", id, driverError)
-	}
-	return fmt.Errorf("no GPU %.80q; an id is an index, a UUID, a PCI address, or a registered name that only one GPU has", id)
-}
-
-// Unlisted returns a GPU that is in no report.
-func Unlisted(d gpu.Device) GPU {
-	unknown := health.Verdict{State: health.Unknown, Action: health.None, Findings: []health.Finding{}}
-	return gpuOf(&health.Report{GPUs: map[string]health.Verdict{d.UUID: unknown}}, &gpu.GPU{Device: d, Status: gpu.StatusMissing}, false)
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"slices"
 	"time"
 
 	"github.com/gputl/gputl/health"
@@ -34,23 +33,11 @@ type Check struct {
 	Shadow    bool              `json:"shadow"`
 }
 
-// ChecksOf returns checks as the API shows them.
-func ChecksOf(infos []health.CheckInfo) (list CheckList) {
-	for _, info := range infos {
-		c := Check{info.Name, info.Description, map[string]float64{}, map[string]string{}, !info.Disabled, info.Shadow}
-		for _, s := range info.Settings {
-			c.Settings[s.Name], c.Rationale[s.Name] = s.Value, s.Rationale
-		}
-		list.Checks = append(list.Checks, c)
-	}
-	return list
-}
-
 // EventPage is the answer to GET /api/v1/events.
 type EventPage struct {
 	// Events has the newest first.
 	Events []health.Event `json:"events"`
-	// Next, unless it is 0, is the "before" that gets the next page.
+	// Next is the value of the parameter "before" that gets the next page. It is 0 on the last page.
 	Next uint64 `json:"next,omitempty"`
 }
 
@@ -68,31 +55,6 @@ type Pause struct {
 // FaultRequest is the body of POST /api/v1/sim/fault/{id}.
 type FaultRequest struct {
 	Kind string `json:"kind"`
-}
-
-// ListOf returns a report as the API shows it, with or without all that names a process.
-func ListOf(r *health.Report, showProcesses bool) GPUList {
-	s := r.Snapshot
-	list := GPUList{Driver: driverOf(s), Node: verdictOf(r.Node, showProcesses), GPUs: make([]GPU, len(s.GPUs))}
-	for i := range s.GPUs {
-		list.GPUs[i] = gpuOf(r, &s.GPUs[i], showProcesses)
-	}
-	return list
-}
-
-func verdictOf(v health.Verdict, showProcesses bool) health.Verdict {
-	if !showProcesses {
-		v.Findings, v.Shadow = withoutLines(v.Findings), withoutLines(v.Shadow)
-	}
-	return v
-}
-
-func withoutLines(findings []health.Finding) []health.Finding {
-	findings = slices.Clone(findings)
-	for i := range findings {
-		findings[i].Lines = nil
-	}
-	return findings
 }
 
 // SlurmOutcome is the body and the answer of POST /api/v1/slurm/outcome.

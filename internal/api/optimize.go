@@ -8,17 +8,19 @@ import (
 
 // OptimizeRequest is the body of POST /api/v1/optimize/apply and /revert.
 type OptimizeRequest struct {
-	// GPUID, if set, leaves the other GPUs alone.
+	// GPUID, if set, limits the changes to one GPU.
 	GPUID ID `json:"gpu_id,omitempty"`
 }
 
-// Optimization is the answer of the routes under /api/v1/
+// Optimization is the answer of the routes under /api/v1/optimize.
 type Optimization struct {
 	AllowApply bool `json:"allow_apply"`
 	// Steps are the plan, or what became of each step.
-	Steps    []Step `json:"steps"`
+	Steps []Step `json:"steps"`
+	// Standing holds the changes that are in force, which a revert would undo.
 	Standing []Step `json:"standing"`
-	History  []Step `json:"history"`
+	// History holds the record of changes, oldest first.
+	History []Step `json:"history"`
 }
 
 // A Step is one change of one setting, or a piece of advice that changes none.
@@ -48,6 +50,6 @@ const (
 	StepApplied  StepStatus = "applied"
 	StepReverted StepStatus = "reverted"
 	StepFailed   StepStatus = "failed"
-	// StepUnconfirmed was begun, but the driver's answer is not known.
+	// StepUnconfirmed means that the change was begun, but the driver's answer is not known.
 	StepUnconfirmed StepStatus = "unconfirmed"
 )

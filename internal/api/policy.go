@@ -12,7 +12,7 @@ type Policy struct {
 	// Error, if set, says why the folder is not in force.
 	Error string `json:"error,omitempty"`
 	Pools []Pool `json:"pools"`
-	// Failures are of the rules that have failed since it was loaded.
+	// Failures lists the rules that have failed since the policy was loaded.
 	Failures []RuleFailure `json:"failures,omitempty"`
 }
 
@@ -25,9 +25,13 @@ func (p *Policy) Pool(name string) *Pool {
 }
 
 // PoolNames lists the pools. The Policy may be nil.
-func (p *Policy) PoolNames() (names []string) {
-	for i := 0; p != nil && i < len(p.Pools); i++ {
-		names = append(names, p.Pools[i].Name)
+func (p *Policy) PoolNames() []string {
+	if p == nil {
+		return nil
+	}
+	var names []string
+	for _, pool := range p.Pools {
+		names = append(names, pool.Name)
 	}
 	return names
 }
@@ -71,10 +75,14 @@ type Advice struct {
 }
 
 // EligibleFor names the pools that the GPU is eligible for.
-func (g *GPU) EligibleFor() (pools []string) {
-	for i := 0; g.Policy != nil && i < len(g.Policy.Pools); i++ {
-		if a := g.Policy.Pools[i]; a.Eligible {
-			pools = append(pools, a.Pool)
+func (g *GPU) EligibleFor() []string {
+	if g.Policy == nil {
+		return nil
+	}
+	var pools []string
+	for _, admission := range g.Policy.Pools {
+		if admission.Eligible {
+			pools = append(pools, admission.Pool)
 		}
 	}
 	return pools

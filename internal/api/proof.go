@@ -15,12 +15,12 @@ type Proof struct {
 	Proof string `json:"proof"`
 }
 
-// ProofOf returns what only a server with the token can work out. The listener's address is part of it, so that a
-// stranger on another port cannot pass the question on to the real gputld.
+// ProofOf returns a value that only a server with the token can work out. The value depends on the listener's address,
+// so that a program on another port cannot get it by passing the question on to the real gputld.
 func ProofOf(token string, listener net.Addr, nonce string) Proof {
 	mac := hmac.New(sha256.New, []byte(token))
 	mac.Write([]byte(listener.String() + " " + nonce))
-	return Proof{hex.EncodeToString(mac.Sum(nil))}
+	return Proof{Proof: hex.EncodeToString(mac.Sum(nil))}
 }
 
 // provenToken returns the one of LocalTokens that the server proves to have, or "".
@@ -29,15 +29,18 @@ func (c *Client) provenToken(ctx context.Context) string {
 		return ""
 	}
 	var listener net.Addr
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { listener = info.Conn.RemoteAddr() }}
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) { listener = info.Conn.RemoteAddr() },
+	})
 	nonce := rand.Text()
 	var proof Proof
-	// If this fails, the request goes without a token, and its own answer says what is wrong.
-	if c.Get(httptrace.WithClientTrace(ctx, trace), "proof?nonce="+nonce, &proof) != nil {
+	if err := c.Get(ctx, "proof?nonce="+nonce, &proof); err != nil {
+		// The caller's request then goes without a token, and the answer to that says what is wrong.
 		return ""
 	}
 	for _, token := range c.LocalTokens {
-		if hmac.Equal([]byte(proof.Proof), []byte(ProofOf(token, listener, nonce).Proof)) {
+		expected := ProofOf(token, listener, nonce)
+		if hmac.Equal([]byte(proof.Proof), []byte(expected.Proof)) {
 			return token
 		}
 	}

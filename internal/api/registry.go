@@ -8,10 +8,10 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// An ID is a GPU's index, UUID or PCI address. In JSON it is a string or a whole number.
+// An ID is a GPU's index, UUID, PCI address or registered name. In JSON it is a string or a whole number.
 type ID string
 
-// UnmarshalJSON reads either form.
+// UnmarshalJSON reads a string or a whole number.
 func (id *ID) UnmarshalJSON(data []byte) error {
 	if index, err := strconv.Atoi(string(data)); err == nil {
 		*id = ID(strconv.Itoa(index))
@@ -23,7 +23,7 @@ func (id *ID) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// RegisterRequest is the body of POST /api/v1/register. What is absent stays as it is.
+// RegisterRequest is the body of POST /api/v1/register. A field that is absent keeps its stored value.
 type RegisterRequest struct {
 	GPUID ID                     `json:"gpu_id"`
 	Name  gpu.Optional[string]   `json:"name,omitzero"`
