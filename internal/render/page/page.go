@@ -1,5 +1,5 @@
-// Package page renders the status page. It is one document with no other
-// request but its own refresh, so it works behind any path prefix.
+// Package page renders the status page. The page is one document, whose only request is its own refresh, so it works
+// behind any path prefix.
 package page
 
 import (
@@ -30,105 +30,140 @@ var (
 // Style returns the style sheet.
 func Style() template.CSS { return template.CSS(style) }
 
-var parsed = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"style": Style, "script": func() template.JS { return template.JS(script) },
-		"name": text.Name, "names": text.Names, "model": text.ShortModel, "deviceOf": text.DeviceOf, "dash": text.OrDash,
-		"holder": text.Holder, "place": text.Place, "share": text.Share, "mib": text.MiB,
-		"utc": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	}).Parse(markup))
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	functions := template.FuncMap{
+		"style":    Style,
+		"script":   func() template.JS { return template.JS(script) },
+		"utc":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"name":     text.Name,
+		"names":    text.Names,
+		"model":    text.ShortModel,
+		"deviceOf": text.DeviceOf,
+		"dash":     text.OrDash,
+		"holder":   text.Holder,
+		"place":    text.Place,
+		"share":    text.Share,
+		"mib":      text.MiB,
+	}
+	return template.Must(template.New("").Funcs(functions).Parse(markup))
 })
 
-// securityPolicy lets nothing run or load but what is embedded here, whatever a name may hold.
+// securityPolicy lets the browser run and load only what is embedded here, even if a name on the page holds markup.
 var securityPolicy = "default-src 'none'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; " +
 	"style-src " + digest(style) + "; script-src " + digest(script)
 
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
+func digest(source string) string {
+	sum := sha256.Sum256([]byte(source))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
+// content is what page.html is filled with.
 type content struct {
-	List      api.GPUList
-	Now       time.Time
-	Summary   string
-	Simulated bool
-	Warnings  []string
-	Problems  []problem
-	Cards     []card
-	Held      bool
-	Events    []text.EventRun
+	List         api.GPUList
+	Now          time.Time
+	Summary      string
+	Simulated    bool
+	Warnings     []string
+	Problems     []problem
+	Cards        []card
+	HasWorkloads bool
+	Events       []text.EventRun
 }
 
-// A problem is the findings of one GPU, or of the node.
+// A problem is the findings of one GPU, or of the node, with what to do about them.
 type problem struct {
-	Of string
 	health.Verdict
-	Step, Command string
+	Subject string
+	Step    string
+	Command string
 }
 
+// A card shows one GPU.
 type card struct {
 	*api.GPU
-	Meters  []meter
-	Chart   []path
-	Minutes int
+	Meters []meter
+	Chart  []svgPath
+	// ChartMinutes is how far back the left edge of the chart is.
+	ChartMinutes int
 }
 
+// A meter is one reading, shown as text and as a bar.
 type meter struct {
-	Class, Label, Text string
-	// Share is absent where there is nothing to measure against.
+	Class string
+	Label string
+	Text  string
+	// Share is the length of the bar, from 0 to 1. It is absent if there is no limit to measure against.
 	Share gpu.Value
 }
 
 // Serve writes the page.
 func Serve(w http.ResponseWriter, list api.GPUList, events []health.Event, trends *Trends) error {
-	c := content{
-		List: list, Now: time.Now(), Summary: text.Summary(list), Simulated: list.Driver.Source == "sim",
-		Warnings: text.Warnings(list), Events: text.Runs(events),
+	var body bytes.Buffer
+	if err := pageTemplate().Execute(&body, newContent(list, events, trends)); err != nil {
+		http.Error(w, "The page cannot be shown; see gputld's log.", http.StatusInternalServerError)
+		return err
 	}
-	own := health.Verdict{Shadow: list.Node.Shadow}
+	header := w.Header()
+	header.Set("Content-Type", "text/html; charset=utf-8")
+	header.Set("Content-Security-Policy", securityPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	_, _ = body.WriteTo(w) // Writing fails only if the client has gone.
+	return nil
+}
+
+func newContent(list api.GPUList, events []health.Event, trends *Trends) *content {
+	c := &content{
+		List:      list,
+		Now:       time.Now(),
+		Summary:   text.Summary(list),
+		Simulated: list.Driver.Source == "sim",
+		Warnings:  text.Warnings(list),
+		Events:    text.Runs(events),
+	}
+	nodeVerdict := health.Verdict{Shadow: list.Node.Shadow}
 	if len(list.Node.Findings) > 0 {
-		own = text.Own(list.Node)
+		nodeVerdict = text.Own(list.Node)
 	}
-	c.addProblem("Node", own, nil)
+	c.addProblem("Node", nodeVerdict, nil)
 	for _, g := range text.WorstFirst(list) {
 		if !text.OnlyLacksDriver(list, g) {
 			c.addProblem("GPU "+text.Name(g), g.Health, g)
 		}
-		chart, shown := trends.chart(g.UUID, c.Now)
-		c.Cards, c.Held = append(c.Cards, card{g, metersOf(g.Readings), chart, int(shown.Minutes())}), c.Held || len(g.Workloads) > 0
+		chart, chartSpan := trends.chart(g.UUID, c.Now)
+		c.Cards = append(c.Cards, card{
+			GPU:          g,
+			Meters:       metersOf(g.Readings),
+			Chart:        chart,
+			ChartMinutes: int(chartSpan.Minutes()),
+		})
+		if len(g.Workloads) > 0 {
+			c.HasWorkloads = true
+		}
 	}
-
-	var body bytes.Buffer
-	if err := parsed().Execute(&body, c); err != nil {
-		http.Error(w, "The page cannot be shown; see gputld's log.", http.StatusInternalServerError)
-		return err
-	}
-	h := w.Header()
-	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Content-Security-Policy", securityPolicy)
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Cache-Control", "no-store")
-	_, _ = body.WriteTo(w) // It fails only if the client has gone.
-	return nil
+	return c
 }
 
-func (c *content) addProblem(of string, v health.Verdict, g *api.GPU) {
-	p := problem{Of: of, Verdict: v}
-	if len(v.Findings) > 0 {
-		p.Step, p.Command = text.NextStep(v, g, &c.List.Driver)
+// addProblem adds a verdict to the page, unless it has no findings of any kind. g is nil for the node's own verdict.
+func (c *content) addProblem(subject string, verdict health.Verdict, g *api.GPU) {
+	if len(verdict.Findings) == 0 && len(verdict.Shadow) == 0 {
+		return
 	}
-	if len(v.Findings)+len(v.Shadow) > 0 {
-		c.Problems = append(c.Problems, p)
+	p := problem{Subject: subject, Verdict: verdict}
+	if len(verdict.Findings) > 0 {
+		p.Step, p.Command = text.NextStep(verdict, g, &c.List.Driver)
 	}
+	c.Problems = append(c.Problems, p)
 }
 
 func metersOf(r api.Readings) []meter {
 	celsius := r.Get("temperature_celsius")
+	memoryShare := ratio(r.Get("memory_used_bytes"), r.Get("memory_total_bytes"))
+	powerShare := ratio(r.Get("power_watts"), r.Get("power_limit_watts"))
 	return []meter{
-		{"use", "Use", text.Use(r), r.Get("utilization_ratio")},
-		{"memory", "Memory", text.Memory(r, "memory_"), ratio(r.Get("memory_used_bytes"), r.Get("memory_total_bytes"))},
-		{"heat", "Heat", text.Show("%.0f °C", 1, celsius), ratio(celsius, gpu.Some(100.0))},
-		{"power", "Power", text.Power(r), ratio(r.Get("power_watts"), r.Get("power_limit_watts"))},
+		{Class: "use", Label: "Use", Text: text.Use(r), Share: r.Get("utilization_ratio")},
+		{Class: "memory", Label: "Memory", Text: text.Memory(r, "memory_"), Share: memoryShare},
+		{Class: "heat", Label: "Heat", Text: text.Show("%.0f °C", 1, celsius), Share: heatShare(celsius)},
+		{Class: "power", Label: "Power", Text: text.Power(r), Share: powerShare},
 	}
 }

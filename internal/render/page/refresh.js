@@ -1,10 +1,12 @@
 "use strict";
 const everyMs = 5000;
+const timeoutMs = 15000;
 const stale = document.getElementById("stale");
 
 function localize(root) {
   for (const time of root.querySelectorAll("time")) {
-    time.textContent = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+    const moment = new Date(time.dateTime);
+    time.textContent = moment.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
   }
 }
 
@@ -14,18 +16,32 @@ for (const link of document.querySelectorAll("footer a")) {
   link.href = base + link.getAttribute("href");
 }
 
+async function fetchPage() {
+  const options = { cache: "no-store", signal: AbortSignal.timeout(timeoutMs) };
+  const response = await fetch(location.origin + location.pathname, options);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok || !page.getElementById("verdict")) {
+    throw new Error("not the status page");
+  }
+  return page;
+}
+
+function verdictOf(page) {
+  return page.getElementById("verdict").textContent;
+}
+
 async function refresh() {
   try {
-    const response = await fetch(location.origin + location.pathname, { cache: "no-store", signal: AbortSignal.timeout(15000) });
-    const next = new DOMParser().parseFromString(await response.text(), "text/html");
-    const [main, old] = [next.querySelector("main"), document.querySelector("main")];
-    if (!response.ok || !next.getElementById("verdict")) throw new Error("not the status page");
+    const next = await fetchPage();
     stale.hidden = true;
-    // Someone who is copying a command keeps the selection, unless there is news.
-    const verdict = (of) => of.querySelector("#verdict").textContent;
-    if (!getSelection().isCollapsed && verdict(main) === verdict(old)) return;
+    // Someone who is copying a command keeps the selection, unless the verdict has changed.
+    const hasSelection = !getSelection().isCollapsed;
+    if (hasSelection && verdictOf(next) === verdictOf(document)) {
+      return;
+    }
+    const main = next.querySelector("main");
     localize(main);
-    old.replaceWith(main);
+    document.querySelector("main").replaceWith(main);
     document.title = next.title;
   } catch {
     stale.hidden = false;
@@ -33,8 +49,10 @@ async function refresh() {
   }
 }
 
+function scheduleRefresh() {
+  setTimeout(() => refresh().then(scheduleRefresh), everyMs);
+}
+
 localize(document);
 document.addEventListener("visibilitychange", refresh);
-(function later() {
-  setTimeout(() => refresh().then(later), everyMs);
-})();
+scheduleRefresh();

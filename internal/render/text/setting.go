@@ -6,9 +6,9 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Setting writes one setting's value for people, or "" if there is none.
+// Setting formats the value of the one setting that s holds. It returns "" if s holds none.
 func Setting(s gpu.Settings) string {
-	r, locks := s.LockedClocks.Get()
+	clocks, hasClocks := s.LockedClocks.Get()
 	switch {
 	case s.PowerLimitWatts.Present():
 		return s.PowerLimitWatts.String() + " W"
@@ -16,12 +16,12 @@ func Setting(s gpu.Settings) string {
 		return "on"
 	case s.PersistenceMode.Present():
 		return "off"
-	case !locks:
+	case !hasClocks:
 		return ""
-	case r.MaxHertz == 0:
+	case clocks.MaxHertz == 0:
 		return "unlocked"
-	case r.MinHertz == r.MaxHertz:
-		return fmt.Sprintf("%g MHz", r.MaxHertz/1e6)
+	case clocks.MinHertz == clocks.MaxHertz:
+		return fmt.Sprintf("%g MHz", clocks.MaxHertz/1e6)
 	}
-	return fmt.Sprintf("%g-%g MHz", r.MinHertz/1e6, r.MaxHertz/1e6)
+	return fmt.Sprintf("%g-%g MHz", clocks.MinHertz/1e6, clocks.MaxHertz/1e6)
 }
