@@ -1,4 +1,4 @@
-// Package cli holds the commands of gputl.
+// Package cli holds the commands of gputl. Each command is declared in a file of its own, and listed in commands.
 package cli
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -15,26 +16,172 @@ import (
 	"github.com/gputl/gputl/internal/base/buildinfo"
 )
 
+// commands holds the functions that declare gputl's commands, in the order in which the help lists them.
+var commands = []func(declarer){
+	declareStatus,
+	declareHealth,
+	declareCheck,
+	declareEvents,
+	declareHealthChecks,
+	declareDiagnose,
+	declareClear,
+	declareForget,
+	declarePause,
+	declareResume,
+	declareRegister,
+	declareUnregister,
+	declarePolicy,
+	declareAllocate,
+	declareOptimize,
+	declareFleet,
+	declareAssess,
+	declareSlurm,
+	declareSim,
+	declareCompletion,
+}
+
+// Main runs gputl, and returns its exit status.
+func Main(args []string) int {
+	err := run(&env{ctx: context.Background(), out: newPrinter(os.Stdout)}, args)
+	if err == nil {
+		return 0
+	}
+	var outcome exit
+	if !errors.As(err, &outcome) {
+		outcome = exit{status: 1, err: err}
+	}
+	if outcome.err != nil {
+		complain(outcome.err.Error())
+	}
+	return outcome.status
+}
+
+// run parses a command line, and runs its command.
+func run(e *env, args []string) error {
+	d := declareAll(e)
+	// kingpin would read an argument that starts with @ as a file of more arguments.
+	kingpin.EnableFileExpansion = false
+	command, err := d.Parse(protectDashes(args))
+	if err != nil {
+		return badUsage(d.withHint(err, args))
+	}
+	if !hasFormat(command, e.format) {
+		return badUsage(fmt.Errorf("%s has no -o %.20q; use text or json (assess also has csv and html)",
+			command, e.format))
+	}
+	if err := d.actions[command](e); err != nil {
+		return err
+	}
+	return e.out.err
+}
+
+func hasFormat(command, format string) bool {
+	switch format {
+	case "text", "json":
+		return true
+	case "csv", "html":
+		return command == "assess"
+	}
+	return false
+}
+
+// stdinName stands for "-" on its way through kingpin, which would take "-" for an empty flag.
+const stdinName = "\x00stdin"
+
+// protectDashes replaces each "-" with stdinName. It leaves alone what follows "--", which is another command's.
+func protectDashes(args []string) []string {
+	protected := slices.Clone(args)
+	for i, arg := range args {
+		if arg == "--" {
+			break
+		}
+		if arg == "-" {
+			protected[i] = stdinName
+		}
+	}
+	return protected
+}
+
+// An exit is an error that chooses gputl's exit status. If err is nil, gputl prints no message.
+type exit struct {
+	status int
+	err    error
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.err) }
+
+// badUsage marks an error as a mistake in the command line, for which gputl exits 2.
+func badUsage(err error) error { return exit{status: 2, err: err} }
+
 // An env is what every command runs with.
 type env struct {
-	ctx    context.Context
-	out    *printer
+	ctx context.Context
+	out *printer
+	// format is the value of --output.
 	format string
-	// oneLine puts JSON on one line, as in a stream.
+	// oneLine puts each JSON value on one line, so that a stream of them can be read line by line.
 	oneLine bool
 	connection
 }
 
-// A declarer adds commands, with their arguments, and says what each does.
+// report prints value as JSON if that was asked for, and otherwise calls printText.
+func (e *env) report(value any, printText func(*printer)) error {
+	if e.format != "json" {
+		printText(e.out)
+		return nil
+	}
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if !e.oneLine {
+		encoder.SetIndent("", "  ")
+	}
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	e.out.write(escapeUnsafe(encoded.String()))
+	return nil
+}
+
+// complain prints an error on standard error.
+func complain(message string) { fmt.Fprintf(os.Stderr, "gputl: %s\n", safe(message)) }
+
+// warn prints on standard error what must be seen, but is no part of a command's output.
+func warn(message string) { fmt.Fprintf(os.Stderr, "Warning: %s\n", safe(message)) }
+
+// A declarer adds commands to the command line, and records the action of each.
 type declarer struct {
 	*kingpin.Application
-	env     *env
+	env *env
+	// actions is keyed by a command's full name, such as "sim fault".
 	actions map[string]func(*env) error
-	// groups holds, by its name, the heading under which a command is listed.
+	// groups holds the heading under which the help lists a command, keyed by the command's name.
 	groups map[string]group
 }
 
-// does sets the action of a command that needs no daemon.
+func declareAll(e *env) declarer {
+	app := kingpin.New("gputl", "Shows whether a machine's NVIDIA GPUs are fit for work, and what to do if not.")
+	app.Version(buildinfo.Print("gputl"))
+	app.UsageWriter(os.Stdout)
+	app.HelpFlag.Short('h').Help("Show the help of a command.")
+	app.Flag("output", "Format of the output: text or json.").
+		Short('o').Default("text").HintOptions("text", "json").StringVar(&e.format)
+	e.declareFlags(app)
+
+	d := declarer{
+		Application: app,
+		env:         e,
+		actions:     map[string]func(*env) error{},
+		groups:      map[string]group{},
+	}
+	d.declareHelp()
+	for _, declare := range commands {
+		declare(d)
+	}
+	return d
+}
+
+// does sets the action of a command that can run without gputld.
 func (d declarer) does(cmd *kingpin.CmdClause, action func(*env) error) {
 	d.actions[cmd.FullCommand()] = action
 }
@@ -48,94 +195,4 @@ func (d declarer) asks(cmd *kingpin.CmdClause, action func(*env, *api.Client) er
 		}
 		return action(e, client)
 	})
-}
-
-var commands = []func(declarer){
-	declareStatus, declareHealth, declareCheck, declareEvents, declareChecks, declareDiagnose, declareRepairs, declarePause,
-	declareRegistry, declarePolicy, declareAllocate, declareOptimize, declareFleet, declareAssess, declareSlurm, declareSim, declareCompletion,
-}
-
-// An exit is an outcome with a status of its own. Its error may be nil.
-type exit struct {
-	status int
-	err    error
-}
-
-func (e exit) Error() string { return fmt.Sprint(e.err) }
-
-func declareAll(e *env) declarer {
-	app := kingpin.New("gputl", "Shows whether a machine's NVIDIA GPUs are fit for work, and what to do if not.").Version(buildinfo.Print("gputl")).UsageWriter(os.Stdout)
-	app.HelpFlag.Short('h').Help("Show the help of a command.")
-	app.Flag("output", "Form of the output: text or json.").Short('o').Default("text").HintOptions("text", "json").StringVar(&e.format)
-	e.declareFlags(app)
-	d := declarer{app, e, map[string]func(*env) error{}, map[string]group{}}
-	d.declareHelp()
-	for _, declare := range commands {
-		declare(d)
-	}
-	return d
-}
-
-// Main runs gputl, and returns its exit status.
-func Main(args []string) int {
-	e := &env{ctx: context.Background(), out: newPrinter(os.Stdout)}
-	d := declareAll(e)
-	name, err := d.Parse(protectDashes(args))
-	if err != nil {
-		err = exit{2, d.usageError(args, err)}
-	} else if !hasFormat(name, e.format) {
-		err = exit{2, fmt.Errorf("%s has no -o %.20q; there are text and json, and for assess also csv and html", name, e.format)}
-	} else if err = d.actions[name](e); err == nil {
-		err = e.out.err
-	}
-	outcome := exit{1, err}
-	if err == nil {
-		return 0
-	}
-	if errors.As(err, &outcome); outcome.err != nil {
-		complain(outcome.err.Error())
-	}
-	return outcome.status
-}
-
-func hasFormat(command, format string) bool {
-	return format == "text" || format == "json" || command == "assess" && (format == "csv" || format == "html")
-}
-
-// report prints value as JSON if that was asked for, and otherwise calls text.
-func (e *env) report(value any, text func(*printer)) error {
-	if e.format != "json" {
-		text(e.out)
-		return nil
-	}
-	var data strings.Builder
-	encoder := json.NewEncoder(&data)
-	if encoder.SetEscapeHTML(false); !e.oneLine {
-		encoder.SetIndent("", "  ")
-	}
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	e.out.write(escapeUnsafe(data.String()))
-	return nil
-}
-
-func complain(text string) { fmt.Fprintf(os.Stderr, "gputl: %s\n", safe(text)) }
-
-// warn prints what must be seen, but is no part of a command's output.
-func warn(text string) { fmt.Fprintf(os.Stderr, "Warning: %s\n", safe(text)) }
-
-// stdinName stands for "-" on its way through kingpin, which would take that for an empty flag.
-const stdinName = "\x00stdin"
-
-func protectDashes(args []string) []string {
-	// kingpin also reads an argument that starts with @ as a file of more arguments.
-	kingpin.EnableFileExpansion = false
-	protected := append([]string{}, args...)
-	for i := 0; i < len(args) && args[i] != "--"; i++ {
-		if args[i] == "-" {
-			protected[i] = stdinName
-		}
-	}
-	return protected
 }

@@ -41,16 +41,51 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Setenv("GPUTLD_STATE_DIR", env.WorkDir)
 			env.Setenv("EXAMPLES", Must(filepath.Abs("../../examples/policies")))
-			env.Values[stopKey] = new(func() {})
+			env.Values[daemonKey] = &scriptDaemon{}
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"serve": serve, "fits": fits, "exits": exits, "unquote-controls": unquoteControls},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"serve":            serve,
+			"fits":             fits,
+			"exits":            exits,
+			"unquote-controls": unquoteControls,
+		},
 	})
 }
 
-const stopKey = "stop the daemon"
+const daemonKey = "daemon"
 
-// serve starts a daemon in the test's process, in place of the one before. It heeds $POLICY, $STATE and $ALLOW_APPLY:
+// A scriptDaemon is the daemon of one script, which runs in the test's process.
+type scriptDaemon struct {
+	// stop is nil until a daemon has been started.
+	stop func()
+}
+
+// restart stops the script's daemon, if it has one, and starts another. It heeds $POLICY, $STATE and $ALLOW_APPLY.
+func (s *scriptDaemon) restart(ts *testscript.TestScript, source gpu.Source) http.Handler {
+	if s.stop != nil {
+		s.stop()
+	}
+	work := ts.Getenv("WORK")
+	config := daemon.Config{
+		Source:          source,
+		Log:             slog.New(slog.DiscardHandler),
+		Hostname:        "node1",
+		PolicyDir:       ts.Getenv("POLICY"),
+		WorkloadOptions: []workload.Option{workload.WithProcfs(work)},
+	}
+	if ts.Getenv("STATE") != "" {
+		config.Files = statedir.Dir(work).Files("test")
+	}
+	config.HTTP.Token = Must(statedir.Dir(work).EnsureToken())
+	config.HTTP.AllowApply = ts.Getenv("ALLOW_APPLY") != ""
+	d := Must(daemon.Start(config))
+	s.stop = sync.OnceFunc(func() { Check(d.Close(context.Background())) })
+	ts.Defer(s.stop)
+	return d.Handler(httpapi.Local)
+}
+
+// serve points $GPUTL_SERVER at a new daemon, at a server that is not gputld, or at a closed port:
 //
 //	serve sim GPUS [ID=FAULT ...]
 //	serve report FILE
@@ -59,26 +94,13 @@ const stopKey = "stop the daemon"
 func serve(ts *testscript.TestScript, _ bool, args []string) {
 	handler := http.NotFoundHandler()
 	if source := sourceOf(ts, args); source != nil {
-		work := ts.Getenv("WORK")
-		config := daemon.Config{Source: source, Log: slog.New(slog.DiscardHandler), Hostname: "node1", WorkloadOptions: []workload.Option{workload.WithProcfs(work)}}
-		if ts.Getenv("STATE") != "" {
-			config.Files = statedir.Dir(work).Files("test")
-		}
-		config.PolicyDir = ts.Getenv("POLICY")
-		(*ts.Value(stopKey).(*func()))()
-		config.HTTP.Token = Must(statedir.Dir(work).EnsureToken())
-		config.HTTP.AllowApply = ts.Getenv("ALLOW_APPLY") != ""
-		d := Must(daemon.Start(config))
-		stop := sync.OnceFunc(func() { Check(d.Close(context.Background())) })
-		*ts.Value(stopKey).(*func()) = stop
-		ts.Defer(stop)
-		handler = d.Handler(httpapi.Local)
+		handler = ts.Value(daemonKey).(*scriptDaemon).restart(ts, source)
 	}
-	s := httptest.NewServer(handler)
-	ts.Defer(s.Close)
-	ts.Setenv("GPUTL_SERVER", s.URL)
+	server := httptest.NewServer(handler)
+	ts.Defer(server.Close)
+	ts.Setenv("GPUTL_SERVER", server.URL)
 	if args[0] == "nothing" {
-		s.Close()
+		server.Close()
 	}
 }
 
@@ -88,7 +110,8 @@ func sourceOf(ts *testscript.TestScript, args []string) gpu.Source {
 		return Must(smi.Open(ts.MkAbs(args[1])))
 	case "sim":
 		frozen := time.Now()
-		source := Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs(args[1]))...), sim.WithClock(func() time.Time { return frozen })))
+		gpus := Must(sim.ParseGPUs(args[1]))
+		source := Must(sim.NewSource(sim.WithGPUs(gpus...), sim.WithClock(func() time.Time { return frozen })))
 		for _, fault := range args[2:] {
 			id, kind, _ := strings.Cut(fault, "=")
 			ts.Check(source.Fault(id, kind))
@@ -109,13 +132,15 @@ func fits(ts *testscript.TestScript, _ bool, _ []string) {
 
 // exits runs gputl, and checks its exit status: exits STATUS ARGS...
 func exits(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec("gputl", args[1:]...)
 	var failed *exec.ExitError
-	if err := ts.Exec("gputl", args[1:]...); !errors.As(err, &failed) || strconv.Itoa(failed.ExitCode()) != args[0] {
+	if !errors.As(err, &failed) || strconv.Itoa(failed.ExitCode()) != args[0] {
 		ts.Fatalf("got %v, want exit status %s", err, args[0])
 	}
 }
 
 // unquoteControls turns Go's escapes in a file into the characters, which a script should not hold.
 func unquoteControls(ts *testscript.TestScript, _ bool, args []string) {
-	WriteFile(ts.Getenv("WORK"), args[0], Must(strconv.Unquote(`"`+strings.ReplaceAll(ts.ReadFile(args[0]), "\n", `\n`)+`"`)))
+	quoted := `"` + strings.ReplaceAll(ts.ReadFile(args[0]), "\n", `\n`) + `"`
+	WriteFile(ts.Getenv("WORK"), args[0], Must(strconv.Unquote(quoted)))
 }

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -12,7 +12,8 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-// All three ask gputl itself, and fall back on the names of files. None lets the shell expand what it answers.
+// completionScripts is keyed by shell. Each script asks gputl itself for the words, and falls back on the names of
+// files. No script lets the shell expand the words that gputl answers with.
 var completionScripts = map[string]string{
 	"bash": `_gputl() {
     local word
@@ -42,56 +43,48 @@ complete -c gputl -F -n '__fish_seen_subcommand_from diagnose policy'
 }
 
 func declareCompletion(d declarer) {
-	cmd := d.command(other, "completion", "Print a script that completes commands, flags, GPUs and pools.",
-		"completion bash > /etc/bash_completion.d/gputl", `completion zsh > "${fpath[1]}/_gputl"`, "completion fish > ~/.config/fish/completions/gputl.fish")
-	shell := cmd.Arg("shell", "bash, zsh or fish.").Required().HintOptions("bash", "zsh", "fish").Enum("bash", "zsh", "fish")
+	cmd := d.command(other, "completion", "Print a shell script that completes commands, flags, GPUs and pools.",
+		"completion bash > /etc/bash_completion.d/gputl",
+		`completion zsh > "${fpath[1]}/_gputl"`,
+		"completion fish > ~/.config/fish/completions/gputl.fish")
+	shell := cmd.Arg("shell", "The shell to print the script for: bash, zsh or fish.").
+		Required().HintOptions("bash", "zsh", "fish").Enum("bash", "zsh", "fish")
 	d.does(cmd, func(e *env) error {
 		e.out.write(completionScripts[*shell])
 		return nil
 	})
 }
 
-// gpuArg adds an argument that names a GPU.
-func (d declarer) gpuArg(cmd *kingpin.CmdClause, help string) *kingpin.ArgClause {
-	// An empty one is a script's unset variable, and must not mean all GPUs.
-	refuseEmpty := func(c *kingpin.ParseContext) error {
-		for _, element := range c.Elements {
-			if arg, ok := element.Clause.(*kingpin.ArgClause); ok && arg.Model().Name == "id" && *element.Value == "" {
-				return errors.New("the id of a GPU cannot be empty")
-			}
-		}
-		return nil
-	}
-	return cmd.Arg("id", help).Action(refuseEmpty).HintAction(d.hints(func(list api.GPUList) (ids []string) {
+func (d declarer) gpuHints() kingpin.HintAction {
+	return d.hints(func(list api.GPUList) []string {
+		var ids []string
 		for i := range list.GPUs {
 			ids = append(ids, text.Name(&list.GPUs[i]))
 		}
 		return ids
-	}))
+	})
 }
 
 func (d declarer) poolHints() kingpin.HintAction {
 	return d.hints(func(list api.GPUList) []string { return list.Policy.PoolNames() })
 }
 
-// A completion is put on the command line as it is, so it must need no quotes.
+// plainWord matches a word that needs no quotes. The shell puts a completion on the command line as it is.
 var plainWord = regexp.MustCompile(`^[\w:.-]+$`)
 
-// hints completes from what gputld says, if it says so at once.
-func (d declarer) hints(from func(api.GPUList) []string) kingpin.HintAction {
-	return func() (words []string) {
+// hints completes with words from gputld's list of GPUs. It offers nothing unless gputld answers within a second.
+func (d declarer) hints(wordsOf func(api.GPUList) []string) kingpin.HintAction {
+	return func() []string {
 		ctx, cancel := context.WithTimeout(d.env.ctx, time.Second)
 		defer cancel()
-		c, err := d.env.client()
+		client, err := d.env.client()
 		if err != nil {
 			return nil
 		}
-		list, _ := c.GPUs(ctx) // With no answer there is nothing to offer.
-		for _, word := range from(list) {
-			if plainWord.MatchString(word) {
-				words = append(words, word)
-			}
+		list, err := client.GPUs(ctx)
+		if err != nil {
+			return nil
 		}
-		return words
+		return slices.DeleteFunc(wordsOf(list), func(word string) bool { return !plainWord.MatchString(word) })
 	}
 }

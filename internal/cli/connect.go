@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"os"
@@ -14,78 +11,80 @@ import (
 
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/base/statedir"
-	"github.com/gputl/gputl/internal/base/textfile"
 )
 
-// A connection is the flags that say how to reach gputld.
+// A connection holds the flags that say how to reach gputld. All but server and tokenFile apply to Prometheus too.
 type connection struct {
-	server, tokenFile         string
-	user, passwordFile        string
-	caFile, certFile, keyFile string
-	insecure                  bool
+	server       string
+	tokenFile    string
+	user         string
+	passwordFile string
+	caFile       string
+	certFile     string
+	keyFile      string
+	skipVerify   bool
 }
 
 func (c *connection) declareFlags(app *kingpin.Application) {
-	flag := func(name, placeholder, help string) *kingpin.FlagClause {
-		return app.Flag(name, help).PlaceHolder(placeholder).Envar("GPUTL_" + strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(name)))
+	// Each of these flags is also a variable: --tls.ca-file is $GPUTL_TLS_CA_FILE.
+	flag := func(name, help string) *kingpin.FlagClause {
+		withUnderscores := strings.NewReplacer(".", "_", "-", "_").Replace(name)
+		return app.Flag(name, help).Envar("GPUTL_" + strings.ToUpper(withUnderscores))
 	}
-	flag("server", "URL", "URL or socket of gputld. By default it is the socket, if that can be opened, and else http://"+api.DefaultAddress+".").StringVar(&c.server)
-	flag("token-file", "FILE", "File with gputld's token, for changes through a URL.").StringVar(&c.tokenFile)
-	flag("user", "NAME", "User for basic auth. The password is in --password-file, or else in $GPUTL_PASSWORD.").StringVar(&c.user)
-	flag("password-file", "FILE", "File with the password of --user.").StringVar(&c.passwordFile)
-	flag("tls.ca-file", "FILE", "Certificates to trust, in place of the system's.").StringVar(&c.caFile)
-	flag("tls.cert-file", "FILE", "Client certificate.").StringVar(&c.certFile)
-	flag("tls.key-file", "FILE", "Its key, unless that is in the same file.").StringVar(&c.keyFile)
-	flag("tls.insecure-skip-verify", "", "Trust any server.").BoolVar(&c.insecure)
+	flag("server", "URL or socket path of gputld. By default gputl uses the socket in the state folder "+
+		"if it can open it, and otherwise http://"+api.DefaultAddress+".").
+		PlaceHolder("URL").StringVar(&c.server)
+	flag("token-file", "File with gputld's token, which a command needs to change anything through a URL.").
+		PlaceHolder("FILE").StringVar(&c.tokenFile)
+	flag("user", "User name for basic auth. The password comes from --password-file, or else from $GPUTL_PASSWORD.").
+		PlaceHolder("NAME").StringVar(&c.user)
+	flag("password-file", "File with the password of --user.").
+		PlaceHolder("FILE").StringVar(&c.passwordFile)
+	flag("tls.ca-file", "PEM file with the CA certificates to trust, in place of the system's.").
+		PlaceHolder("FILE").StringVar(&c.caFile)
+	flag("tls.cert-file", "PEM file with the client certificate to present to the server.").
+		PlaceHolder("FILE").StringVar(&c.certFile)
+	flag("tls.key-file", "PEM file with the client certificate's private key, if that is not in --tls.cert-file.").
+		PlaceHolder("FILE").StringVar(&c.keyFile)
+	flag("tls.insecure-skip-verify", "Do not verify the server's certificate.").
+		BoolVar(&c.skipVerify)
 }
 
-func (c *connection) password() (string, error) {
-	if c.passwordFile == "" {
-		return os.Getenv("GPUTL_PASSWORD"), nil
-	}
-	text, err := textfile.Read(c.passwordFile)
+// client returns a client for the gputld that the flags name.
+func (c *connection) client() (*api.Client, error) {
+	tlsConfig, err := c.tlsConfig()
 	if err != nil {
-		return "", fmt.Errorf("--password-file: %w", err)
+		return nil, err
 	}
-	return strings.TrimRight(text, "\r\n"), nil
-}
-
-// tls returns nil if no flag asks for anything.
-func (c *connection) tls() (*tls.Config, error) {
-	if c.caFile+c.certFile+c.keyFile == "" && !c.insecure {
-		return nil, nil
+	server := c.server
+	if server == "" {
+		server = defaultServer()
 	}
-	config := &tls.Config{InsecureSkipVerify: c.insecure}
-	if c.caFile != "" {
-		pem, err := textfile.Read(c.caFile)
-		if config.RootCAs = x509.NewCertPool(); err == nil && !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
-			err = fmt.Errorf("%s has no PEM certificate", c.caFile)
-		}
+	client, err := api.NewClient(server, tlsConfig)
+	if err != nil {
+		return nil, err
+	}
+	addBasicAuth, err := c.basicAuth()
+	if err != nil {
+		return nil, err
+	}
+	if addBasicAuth != nil {
+		client.Authenticate(addBasicAuth)
+	}
+	if c.tokenFile != "" {
+		client.Token, err = statedir.ReadToken(c.tokenFile)
 		if err != nil {
-			return nil, fmt.Errorf("--tls.ca-file: %w", err)
+			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
-	if c.certFile+c.keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(c.certFile, cmp.Or(c.keyFile, c.certFile))
-		if err != nil {
-			return nil, fmt.Errorf("--tls.cert-file and --tls.key-file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	// This machine's token goes to another machine only if --token-file names it.
+	if client.Token == "" && client.IsLoopback() {
+		client.LocalTokens = localTokens()
 	}
-	return config, nil
+	return client, nil
 }
 
-// stateDirs are where a gputld on this machine may keep its socket and token.
-func stateDirs() []statedir.Dir {
-	if dir := os.Getenv("GPUTLD_STATE_DIR"); dir != "" {
-		return []statedir.Dir{statedir.Dir(dir)}
-	}
-	if own := statedir.Default(); own != "" {
-		return []statedir.Dir{own, statedir.System}
-	}
-	return []statedir.Dir{statedir.System}
-}
-
+// defaultServer returns the first socket of gputld that can be opened, or else gputld's default port.
 func defaultServer() string {
 	for _, dir := range stateDirs() {
 		if conn, err := net.DialTimeout("unix", dir.Socket(), time.Second); err == nil {
@@ -96,36 +95,24 @@ func defaultServer() string {
 	return api.DefaultAddress
 }
 
-func (e *env) client() (*api.Client, error) {
-	config, err := e.tls()
-	if err != nil {
-		return nil, err
-	}
-	server := e.server
-	if server == "" {
-		server = defaultServer()
-	}
-	c, err := api.NewClient(server, config)
-	if err != nil {
-		return nil, err
-	}
-	c.User = e.user
-	if c.Password, err = e.password(); err != nil {
-		return nil, err
-	}
-	if e.tokenFile != "" {
-		if c.Token, err = statedir.ReadToken(e.tokenFile); err != nil {
-			return nil, fmt.Errorf("--token-file: %w", err)
-		}
-	}
-	// This machine's token never goes to another machine unasked.
-	if c.Token != "" || !c.IsLoopback() {
-		return c, nil
-	}
+// localTokens returns the tokens of this machine's state folders that the user may read.
+func localTokens() []string {
+	var tokens []string
 	for _, dir := range stateDirs() {
 		if token, err := statedir.ReadToken(dir.Token()); err == nil {
-			c.LocalTokens = append(c.LocalTokens, token)
+			tokens = append(tokens, token)
 		}
 	}
-	return c, nil
+	return tokens
+}
+
+// stateDirs returns the folders in which a gputld on this machine may keep its socket and its token.
+func stateDirs() []statedir.Dir {
+	if dir := os.Getenv("GPUTLD_STATE_DIR"); dir != "" {
+		return []statedir.Dir{statedir.Dir(dir)}
+	}
+	if own := statedir.Default(); own != "" {
+		return []statedir.Dir{own, statedir.System}
+	}
+	return []statedir.Dir{statedir.System}
 }

@@ -13,58 +13,75 @@ import (
 	"github.com/gputl/gputl/internal/diagnose"
 )
 
+// diagnoseCommand holds the arguments of "diagnose".
+type diagnoseCommand struct {
+	files        []string
+	expectedGPUs uint16
+	smiCommand   string
+	kernelLog    string
+}
+
 func declareDiagnose(d declarer) {
-	cmd := d.command(look, "diagnose", "Give verdicts from saved reports and logs, or with no file from this machine. Needs no gputld. Exits as check does.",
-		"diagnose", "diagnose nvidia-smi.txt dmesg.txt", "diagnose --expect-gpus 8 nvidia-bug-report.log.gz")
-	files := cmd.Arg("file", "Output of nvidia-smi, a kernel log, Fabric Manager's log, a bug report or a ticket, of one node or several. - is standard input.").Strings()
-	expected := cmd.Flag("expect-gpus", "How many GPUs each node should have. A report cannot show one that is gone.").PlaceHolder("N").Uint16()
-	command := cmd.Flag("smi.command", "Path of nvidia-smi, for this machine.").Default("nvidia-smi").String()
-	kernelLog := ""
+	cmd := d.command(inspect, "diagnose", "Give verdicts from saved reports and logs, without gputld. "+
+		"Given no file, examine this machine. "+verdictExitHelp,
+		"diagnose",
+		"diagnose nvidia-smi.txt dmesg.txt",
+		"diagnose --expect-gpus 8 nvidia-bug-report.log.gz")
+	defaultKernelLog := ""
 	if runtime.GOOS == "linux" {
-		kernelLog = "/dev/kmsg"
+		defaultKernelLog = "/dev/kmsg"
 	}
-	logPath := cmd.Flag("kmsg.path", "Kernel log, for this machine. Empty reads none.").Default(kernelLog).String()
-	d.does(cmd, func(e *env) error {
-		c := diagnose.Case{ExpectedGPUs: int(*expected)}
-		for _, file := range *files {
-			readFile(&c, file)
-		}
-		if len(*files) == 0 {
-			if piped := pipedInput(); piped != nil {
-				c.Read("standard input", piped)
-			} else {
-				fmt.Fprintln(os.Stderr, "Examining this machine. To read standard input instead, give - as the file.")
-				c.Examine(e.ctx, *command, *logPath)
-			}
-		}
-		result, err := c.Conclude()
-		if err != nil {
-			return exit{2, err}
-		}
-		err = e.report(result, func(p *printer) { printDiagnosis(p, result) })
-		return cmp.Or(exitFor(result.Node.State), err)
-	})
+	var c diagnoseCommand
+	cmd.Arg("file", "Output of nvidia-smi, a kernel log, Fabric Manager's log, a bug report or a ticket, "+
+		"from one node or several. Give - for standard input.").StringsVar(&c.files)
+	cmd.Flag("expect-gpus", "How many GPUs each node should have. A report alone cannot show that a GPU is gone.").
+		PlaceHolder("N").Uint16Var(&c.expectedGPUs)
+	cmd.Flag("smi.command", "Path of the nvidia-smi to run when examining this machine.").
+		Default("nvidia-smi").StringVar(&c.smiCommand)
+	cmd.Flag("kmsg.path", "Kernel log to read when examining this machine. If empty, no log is read.").
+		Default(defaultKernelLog).StringVar(&c.kernelLog)
+	d.does(cmd, c.run)
 }
 
-func readFile(c *diagnose.Case, path string) {
-	if path == stdinName || path == "-" {
-		c.Read("standard input", os.Stdin)
-		return
+func (c *diagnoseCommand) run(e *env) error {
+	evidence := &diagnose.Case{ExpectedGPUs: int(c.expectedGPUs)}
+	if len(c.files) > 0 {
+		for _, file := range c.files {
+			addFile(evidence, file)
+		}
+	} else if piped := pipedInput(); piped != nil {
+		evidence.Read("standard input", piped)
+	} else {
+		fmt.Fprintln(os.Stderr, "Examining this machine. To read standard input instead, give - as the file.")
+		evidence.Examine(e.ctx, c.smiCommand, c.kernelLog)
 	}
-	f, err := os.Open(path)
+	result, err := evidence.Conclude()
 	if err != nil {
-		c.Problem(err)
-		return
+		return exitUnknown(err)
 	}
-	defer func() { _ = f.Close() }()
-	c.Read(path, f)
+	err = e.report(result, func(p *printer) { printDiagnosis(p, result) })
+	return cmp.Or(exitFor(result.Node.State), err)
 }
 
-// pipeWait is how long a pipe gets to show that it has input. Under ssh or
-// pdsh, standard input is a pipe on which nothing ever comes.
+func addFile(evidence *diagnose.Case, path string) {
+	if path == stdinName || path == "-" {
+		evidence.Read("standard input", os.Stdin)
+		return
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		evidence.Problem(err)
+		return
+	}
+	defer func() { _ = file.Close() }()
+	evidence.Read(path, file)
+}
+
+// pipeWait is how long a pipe gets to show that it has input. Under ssh or pdsh, standard input is a pipe on which
+// nothing ever comes.
 const pipeWait = 5 * time.Second
 
-// pipedInput returns standard input, if a file or a program is giving it something.
+// pipedInput returns standard input if it is a file, or a pipe that has something to read. Otherwise it returns nil.
 func pipedInput() io.Reader {
 	info, err := os.Stdin.Stat()
 	if err != nil || info.Mode()&fs.ModeCharDevice != 0 {
@@ -73,14 +90,15 @@ func pipedInput() io.Reader {
 	if info.Mode().IsRegular() {
 		return os.Stdin
 	}
-	input, has := bufio.NewReader(os.Stdin), make(chan bool, 1)
+	input := bufio.NewReader(os.Stdin)
+	peeked := make(chan error, 1)
 	go func() {
 		_, err := input.Peek(1)
-		has <- err == nil
+		peeked <- err
 	}()
 	select {
-	case ok := <-has:
-		if ok {
+	case err := <-peeked:
+		if err == nil {
 			return input
 		}
 	case <-time.After(pipeWait):
@@ -88,30 +106,35 @@ func pipedInput() io.Reader {
 	return nil
 }
 
-func printDiagnosis(p *printer, r *diagnose.Result) {
-	if r.Nodes != nil {
-		printNodes(p, r)
+func printDiagnosis(p *printer, result *diagnose.Result) {
+	if result.Nodes != nil {
+		printDiagnosedNodes(p, result)
 		return
 	}
-	printVerdicts(p, r.GPUList)
-	advisor{printer: p}.printAll(r.GPUList)
-	if len(r.Events) > 0 {
-		const maxShown = 40
-		shown := r.Events[max(0, len(r.Events)-maxShown):]
-		p.blank()
-		printEvents(p, shown, r.GPUList)
-		if more := len(r.Events) - len(shown) + r.EventsOmitted; more > 0 {
-			p.line(dim, "Earlier events that are not shown: %d.", more)
-		}
-	}
-	printNotes(p, r.Notes)
+	printVerdicts(p, result.GPUList)
+	findingPrinter{printer: p}.printAll(result.GPUList)
+	printLatestEvents(p, result)
+	printDiagnosisNotes(p, result.Notes)
 }
 
-func printNotes(p *printer, notes []string) {
+func printLatestEvents(p *printer, result *diagnose.Result) {
+	const maxShown = 40
+	if len(result.Events) == 0 {
+		return
+	}
+	skipped := max(0, len(result.Events)-maxShown)
+	p.blank()
+	printEvents(p, result.Events[skipped:], result.GPUList)
+	if notShown := skipped + result.EventsOmitted; notShown > 0 {
+		p.line(dim, "Earlier events that are not shown: %d.", notShown)
+	}
+}
+
+func printDiagnosisNotes(p *printer, notes []string) {
 	if len(notes) > 0 {
 		p.blank()
 	}
 	for _, note := range notes {
-		p.wrap("Note: ", cell{note, dim})
+		p.wrap("Note: ", cell{text: note, style: dim})
 	}
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-// printNodes prints a table of the nodes, and then all about each that is not healthy.
-func printNodes(p *printer, r *diagnose.Result) {
-	printNodeTable(p, r)
+// printDiagnosedNodes prints a table of the nodes, and then the full diagnosis of each node that is not healthy.
+func printDiagnosedNodes(p *printer, result *diagnose.Result) {
+	printNodeTable(p, result)
 	var healthy []*diagnose.Result
-	for _, node := range r.Nodes {
+	for _, node := range result.Nodes {
 		if node.Node.State == health.Healthy {
 			healthy = append(healthy, node)
 			continue
@@ -25,62 +25,88 @@ func printNodes(p *printer, r *diagnose.Result) {
 		p.line(bold, "=== %s ===", node.Hostname)
 		printDiagnosis(p, node)
 	}
-	// The other findings are those of the nodes, which have been printed.
-	var ofFiles api.GPUList
-	ofFiles.Node.Findings = slices.DeleteFunc(slices.Clone(r.Node.Findings), func(f health.Finding) bool {
-		return slices.ContainsFunc(r.Nodes, func(node *diagnose.Result) bool { return strings.HasPrefix(f.Message, node.Hostname+": ") })
-	})
-	advisor{printer: p}.printAll(ofFiles)
-	printNotes(p, slices.Concat(r.Notes, sharedNotes(healthy)))
+	var rest api.GPUList
+	rest.Node.Findings = findingsOfNoNode(result)
+	findingPrinter{printer: p}.printAll(rest)
+	printDiagnosisNotes(p, slices.Concat(result.Notes, sharedNotes(healthy)))
 }
 
-func printNodeTable(p *printer, r *diagnose.Result) {
+// findingsOfNoNode returns the findings about the input files themselves. The overall verdict also repeats the
+// findings of the nodes, each with its host name in front.
+func findingsOfNoNode(result *diagnose.Result) []health.Finding {
+	var findings []health.Finding
+	for _, finding := range result.Node.Findings {
+		namesANode := slices.ContainsFunc(result.Nodes, func(node *diagnose.Result) bool {
+			return strings.HasPrefix(finding.Message, node.Hostname+": ")
+		})
+		if !namesANode {
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+// printNodeTable prints a row for each node. The healthy nodes come last in the result, and only the first get a row.
+func printNodeTable(p *printer, result *diagnose.Result) {
 	const maxHealthyRows = 20
+	subject := "Nodes"
 	counts := map[health.State]int{}
 	var rows [][]cell
-	for _, node := range r.Nodes {
+	for _, node := range result.Nodes {
+		// Tools such as dshbak put one heading, like n[1-4], over the nodes whose output is the same.
+		if strings.ContainsAny(node.Hostname, "[,") {
+			subject = "Nodes and groups of nodes"
+		}
 		counts[node.Node.State]++
-		if counts[health.Healthy] > maxHealthyRows {
-			continue
+		if counts[health.Healthy] <= maxHealthyRows {
+			rows = append(rows, diagnosedNodeRow(node))
 		}
-		findings := slices.Clone(node.Node.Findings)
-		for _, g := range text.WorstFirst(node.GPUList) {
-			findings = append(findings, g.Health.Findings...)
-		}
-		findings = slices.CompactFunc(findings, func(a, b health.Finding) bool { return a.Reason == b.Reason })
-		row := cells(node.Hostname, strconv.Itoa(len(node.GPUs)), "", string(node.Node.Action), text.OrDash(reasons(findings)))
-		row[2] = stateCell(node.Node.State)
-		rows = append(rows, row)
 	}
-	what := "Nodes"
-	if slices.ContainsFunc(r.Nodes, func(node *diagnose.Result) bool { return strings.ContainsAny(node.Hostname, "[,") }) {
-		what = "Nodes and groups of nodes"
-	}
-	p.line(stateStyles[r.Node.State], "%s: %s", what, text.Counts(counts))
+	p.line(stateStyles[result.Node.State], "%s: %s", subject, text.Counts(counts))
 	p.section([]string{"NODE", "GPUS", "STATE", "ACTION", "REASON"}, rows, 4)
-	if more := len(r.Nodes) - len(rows); more > 0 {
-		p.line(dim, "Healthy nodes that are not shown: %d. -o json has them all.", more)
+	if notShown := len(result.Nodes) - len(rows); notShown > 0 {
+		p.line(dim, "Healthy nodes that are not shown: %d. -o json has them all.", notShown)
 	}
 }
 
-// sharedNotes returns the notes of some nodes, each once, with the nodes that have it.
-func sharedNotes(nodes []*diagnose.Result) (notes []string) {
+func diagnosedNodeRow(node *diagnose.Result) []cell {
+	findings := slices.Clone(node.Node.Findings)
+	for _, g := range text.WorstFirst(node.GPUList) {
+		findings = append(findings, g.Health.Findings...)
+	}
+	findings = slices.CompactFunc(findings, func(a, b health.Finding) bool { return a.Reason == b.Reason })
+	return []cell{
+		{text: node.Hostname},
+		{text: strconv.Itoa(len(node.GPUs))},
+		stateCell(node.Node.State),
+		{text: string(node.Node.Action)},
+		cellOrDash(joinReasons(findings)),
+	}
+}
+
+// sharedNotes returns the notes of some nodes. Each note comes once, and names the nodes that have it.
+func sharedNotes(nodes []*diagnose.Result) []string {
 	const maxNotes = 20
-	hosts := map[string][]string{}
+	var notes []string
+	hostsByNote := map[string][]string{}
 	for _, node := range nodes {
 		for _, note := range node.Notes {
-			if hosts[note] == nil && len(notes) < maxNotes {
+			isNew := hostsByNote[note] == nil
+			if isNew && len(notes) < maxNotes {
 				notes = append(notes, note)
 			}
-			hosts[note] = append(hosts[note], node.Hostname)
+			hostsByNote[note] = append(hostsByNote[note], node.Hostname)
 		}
 	}
 	for i, note := range notes {
-		names := hosts[note]
-		if len(names) > 3 {
-			names = append(names[:2], fmt.Sprint(len(names)-2, " more"))
-		}
-		notes[i] = fmt.Sprintf("On %s: %s", strings.Join(names, ", "), note)
+		notes[i] = fmt.Sprintf("On %s: %s", shortHostList(hostsByNote[note]), note)
 	}
 	return notes
+}
+
+func shortHostList(hosts []string) string {
+	if len(hosts) <= 3 {
+		return strings.Join(hosts, ", ")
+	}
+	return fmt.Sprintf("%s, %s, %d more", hosts[0], hosts[1], len(hosts)-2)
 }

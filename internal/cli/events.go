@@ -12,32 +12,37 @@ import (
 )
 
 func declareEvents(d declarer) {
-	cmd := d.command(look, "events", "Show the latest Xids and SXids, newest first.",
-		"events", "events 3 --limit 100")
-	id := d.gpuArg(cmd, "Only those of this GPU.").String()
-	limit := cmd.Flag("limit", "How many to show, up to 1000.").Short('n').Default("20").Int()
-	d.asks(cmd, func(e *env, c *api.Client) error {
-		var page api.EventPage
-		if err := c.Get(e.ctx, "events?"+url.Values{"gpu": {*id}, "limit": {strconv.Itoa(*limit)}}.Encode(), &page); err != nil {
-			return err
-		}
-		if e.format == "json" {
-			return e.report(page, nil)
-		}
-		list, err := c.GPUs(e.ctx)
-		if err != nil {
-			return err
-		}
-		printWarnings(e.out, list)
-		printEvents(e.out, page.Events, list)
-		if page.Next != 0 {
-			e.out.line(dim, "There are older ones; raise --limit.")
-		}
-		return nil
-	})
+	cmd := d.command(inspect, "events", "Show the latest Xids and SXids, newest first.",
+		"events",
+		"events 3 --limit 100")
+	id := d.gpuArg(cmd, "Show only the events of this GPU: "+gpuIDForms+".").String()
+	limit := cmd.Flag("limit", "How many events to show, up to 1000.").Short('n').Default("20").Int()
+	d.asks(cmd, func(e *env, client *api.Client) error { return showEvents(e, client, *id, *limit) })
 }
 
-// printEvents prints a row for each run of like events, and then what each code means.
+func showEvents(e *env, client *api.Client, id string, limit int) error {
+	query := url.Values{"gpu": {id}, "limit": {strconv.Itoa(limit)}}
+	var page api.EventPage
+	if err := client.Get(e.ctx, "events?"+query.Encode(), &page); err != nil {
+		return err
+	}
+	if e.format == "json" {
+		return e.report(page, nil)
+	}
+	// Only the table needs the list, for the names of the GPUs.
+	list, err := client.GPUs(e.ctx)
+	if err != nil {
+		return err
+	}
+	printWarnings(e.out, list)
+	printEvents(e.out, page.Events, list)
+	if page.Next != 0 {
+		e.out.line(dim, "There are older events. Raise --limit to see them.")
+	}
+	return nil
+}
+
+// printEvents prints a table in which repeated events share a row, and then says what each code means.
 func printEvents(p *printer, events []health.Event, list api.GPUList) {
 	if len(events) == 0 {
 		p.line(plain, "No events.")
@@ -45,22 +50,34 @@ func printEvents(p *printer, events []health.Event, list api.GPUList) {
 	}
 	var rows [][]cell
 	var meanings []string
-	for _, e := range text.Runs(events) {
-		at := ""
-		if !e.Time.IsZero() {
-			at = text.When(e.Time)
-		}
-		row := cells(text.OrDash(at), text.DeviceOf(e.Event, list), fmt.Sprint(e.Kind, " ", e.Code), strconv.Itoa(e.Count), string(e.Action), text.OrDash(e.Hit()))
-		if e.State != health.Healthy {
-			row[2].style = stateStyles[e.State]
-		}
-		if rows = append(rows, row); !slices.Contains(meanings, e.Meaning) {
-			meanings = append(meanings, e.Meaning)
+	for _, event := range text.Runs(events) {
+		rows = append(rows, eventRow(event, list))
+		if !slices.Contains(meanings, event.Meaning) {
+			meanings = append(meanings, event.Meaning)
 		}
 	}
-	p.table([]string{"TIME", "GPU", "EVENT", "N", "ACTION", "HIT"}, rows, 5)
+	p.table([]string{"TIME", "GPU", "EVENT", "COUNT", "ACTION", "AFFECTED"}, rows, 5)
 	p.blank()
 	for _, meaning := range meanings {
 		p.line(plain, "%s", meaning)
+	}
+}
+
+func eventRow(event text.EventRun, list api.GPUList) []cell {
+	when := ""
+	if !event.Time.IsZero() {
+		when = text.When(event.Time)
+	}
+	code := cell{text: fmt.Sprintf("%s %d", event.Kind, event.Code)}
+	if event.State != health.Healthy {
+		code.style = stateStyles[event.State]
+	}
+	return []cell{
+		cellOrDash(when),
+		{text: text.DeviceOf(event.Event, list)},
+		code,
+		{text: strconv.Itoa(event.Count)},
+		{text: string(event.Action)},
+		cellOrDash(event.Hit()),
 	}
 }

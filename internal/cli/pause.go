@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,79 +13,117 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
+// statusCannotRun is the exit status of a shell for a command that it cannot find.
+const statusCannotRun = 127
+
 func declarePause(d declarer) {
-	cmd := d.command(mend, "pause", "Have gputld let go of the driver, so that a GPU can be reset. With a command after --, run it and then resume.",
-		"pause -- nvidia-smi --gpu-reset -i 3", "pause --for 30m")
-	length := cmd.Flag("for", "When the pause ends by itself. While a command runs, it is extended.").Default("10m").Duration()
-	command := cmd.Arg("command", "Such as: -- nvidia-smi --gpu-reset -i 0").Strings()
-	d.asks(cmd, func(e *env, c *api.Client) error {
-		var state api.Pause
-		pause := func() error { return c.Post(e.ctx, "pause", api.PauseRequest{Seconds: length.Seconds()}, &state) }
+	cmd := d.command(repair, "pause", "Make gputld release the driver, so that a GPU can be reset. "+
+		"Given a command after --, run it during the pause, and then resume.",
+		"pause -- nvidia-smi --gpu-reset -i 3",
+		"pause --for 30m")
+	length := cmd.Flag("for", "How long the pause lasts, up to 24h. It is extended for as long as COMMAND runs.").
+		Default("10m").Duration()
+	command := cmd.Arg("command", "A command to run during the pause. Put -- before it.").Strings()
+
+	d.asks(cmd, func(e *env, client *api.Client) error {
 		if len(*command) > 0 {
-			if _, err := time.ParseDuration((*command)[0]); err == nil {
-				return exit{2, errors.New("give the time with --for, as in: gputl pause --for 10m")}
-			}
-			resume := func() error { return c.Post(e.ctx, "resume", nil, &state) }
-			if list, err := c.GPUs(e.ctx); err == nil && list.Driver.Paused {
-				fmt.Fprintln(os.Stderr, "gputld is already paused. That pause is left as it is.")
-				pause, resume = func() error { return nil }, func() error { return nil }
-			}
-			return runPaused(*command, *length, pause, resume)
+			return pauseAround(e, client, *length, *command)
 		}
-		if err := pause(); err != nil {
+		state, err := requestPause(e, client, *length)
+		if err != nil {
 			return err
 		}
-		return e.report(state, func(p *printer) { p.line(plain, "Paused until %s, or until gputl resume.", text.When(state.Until)) })
+		return e.report(state, func(p *printer) {
+			p.line(plain, "Paused until %s, or until gputl resume.", text.When(state.Until))
+		})
 	})
+}
 
-	d.asks(d.command(mend, "resume", "End a pause.",
-		"resume"), func(e *env, c *api.Client) error {
-		var state api.Pause
-		if err := c.Post(e.ctx, "resume", nil, &state); err != nil {
+func declareResume(d declarer) {
+	cmd := d.command(repair, "resume", "End a pause, so that gputld reads the GPUs again.", "resume")
+	d.asks(cmd, func(e *env, client *api.Client) error {
+		state, err := requestResume(e, client)
+		if err != nil {
 			return err
 		}
 		return e.report(state, func(p *printer) { p.line(plain, "Resumed.") })
 	})
 }
 
-// runPaused runs a command during a pause, and ends with its status. If gputl itself is killed, the pause runs out.
-func runPaused(command []string, length time.Duration, pause, resume func() error) (err error) {
+func requestPause(e *env, client *api.Client, length time.Duration) (api.Pause, error) {
+	var state api.Pause
+	err := client.Post(e.ctx, "pause", api.PauseRequest{Seconds: length.Seconds()}, &state)
+	return state, err
+}
+
+func requestResume(e *env, client *api.Client) (api.Pause, error) {
+	var state api.Pause
+	err := client.Post(e.ctx, "resume", nil, &state)
+	return state, err
+}
+
+// pauseAround runs a command during a pause, and returns the command's exit status. If gputl itself is killed, the
+// pause runs out after its length.
+func pauseAround(e *env, client *api.Client, length time.Duration, command []string) error {
+	if _, err := time.ParseDuration(command[0]); err == nil {
+		return badUsage(errors.New("give the length of the pause with --for, as in: gputl pause --for 10m"))
+	}
+	list, err := client.GPUs(e.ctx)
+	alreadyPaused := err == nil && list.Driver.Paused
+
 	cmd := exec.Command(command[0], command[1:]...)
 	if cmd.Err != nil {
-		return exit{127, cmd.Err}
+		return exit{status: statusCannotRun, err: cmd.Err}
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	// Signals are caught from before the pause until after it, so that none can end gputl while gputld is paused.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(signals)
 
-	if err := pause(); err != nil {
+	if alreadyPaused {
+		fmt.Fprintln(os.Stderr, "gputld is already paused. That pause is left as it is.")
+		return runInForeground(cmd, signals, length/3, func() {})
+	}
+	if _, err := requestPause(e, client, length); err != nil {
 		return err
 	}
-	defer func() {
-		if resumeErr := resume(); resumeErr != nil {
-			err = fmt.Errorf("could not resume: %w", resumeErr)
+	extendPause := func() {
+		if _, err := requestPause(e, client, length); err != nil {
+			complain("could not extend the pause: " + err.Error())
 		}
-	}()
+	}
+	outcome := runInForeground(cmd, signals, length/3, extendPause)
+	if _, err := requestResume(e, client); err != nil {
+		return fmt.Errorf("could not resume: %w", err)
+	}
+	return outcome
+}
+
+// runInForeground runs a command on gputl's terminal, passes signals on to it, and calls onTick at each interval.
+func runInForeground(cmd *exec.Cmd, signals <-chan os.Signal, interval time.Duration, onTick func()) error {
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
-		return exit{127, err}
+		return exit{status: statusCannotRun, err: err}
 	}
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()
-	for extend := time.Tick(length / 3); ; {
+	ticks := time.Tick(interval)
+	for {
 		select {
-		case s := <-signals:
-			if s != os.Interrupt { // The terminal has sent that one to the command too.
-				_ = cmd.Process.Signal(s) // It may just have ended.
+		case received := <-signals:
+			// The terminal has already sent an interrupt to the command too.
+			if received != os.Interrupt {
+				_ = cmd.Process.Signal(received) // This fails if the command has just ended.
 			}
-		case <-extend:
-			if err := pause(); err != nil {
-				fmt.Fprintf(os.Stderr, "gputl: could not extend the pause: %s\n", safe(err.Error()))
-			}
+		case <-ticks:
+			onTick()
 		case err := <-done:
 			var failed *exec.ExitError
 			if errors.As(err, &failed) {
-				return exit{status: cmp.Or(max(failed.ExitCode(), 0), 1)}
+				// ExitCode is -1 for a command that a signal has ended.
+				return exit{status: max(failed.ExitCode(), 1)}
 			}
 			return err
 		}

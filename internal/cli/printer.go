@@ -14,17 +14,19 @@ import (
 // width is the number of columns that output keeps to.
 const width = 80
 
-// A printer writes text for people. All that it is given is made safe for a terminal.
+// A printer writes text for people. Every method but write makes its text safe for a terminal.
 type printer struct {
 	w      io.Writer
 	colour bool
-	err    error // The first failure to write.
+	// err is the first failure to write.
+	err error
 }
 
 func newPrinter(f *os.File) *printer {
 	return &printer{w: f, colour: isScreen(f) && os.Getenv("NO_COLOR") == ""}
 }
 
+// isScreen reports whether a file is a terminal that understands escape codes.
 func isScreen(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
 
 // unsafe reports whether a terminal would act on a character, or let it reorder the text.
@@ -32,6 +34,7 @@ func unsafe(r rune) bool {
 	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
+// safe replaces each unsafe character with U+FFFD.
 func safe(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unsafe(r) {
@@ -41,7 +44,7 @@ func safe(text string) string {
 	}, text)
 }
 
-// escapeUnsafe is safe for indented JSON, which leaves some of those characters as they are.
+// escapeUnsafe escapes the unsafe characters that encoding/json leaves as they are. It keeps the breaks between lines.
 func escapeUnsafe(json string) string {
 	var b strings.Builder
 	for _, r := range json {
@@ -80,6 +83,7 @@ func cells(texts ...string) []cell {
 	return row
 }
 
+// write prints text as it is. The caller must make it safe.
 func (p *printer) write(text string) {
 	if _, err := io.WriteString(p.w, text); p.err == nil {
 		p.err = err
@@ -95,71 +99,35 @@ func (p *printer) paint(s style, text string) string {
 
 func (p *printer) blank() { p.write("\n") }
 
+// line prints a paragraph, wrapped to the width.
 func (p *printer) line(s style, format string, args ...any) {
-	p.wrap("", cell{fmt.Sprintf(format, args...), s})
+	p.wrap("", cell{text: fmt.Sprintf(format, args...), style: s})
 }
 
-// wrap prints a label and then text, whose further lines are indented to match.
-func (p *printer) wrap(label string, c cell) {
-	label = safe(label)
-	indent := strings.Repeat(" ", uniseg.StringWidth(label))
+// wrap prints a label and then a paragraph. Further lines of the paragraph are indented by the width of the label.
+func (p *printer) wrap(label string, paragraph cell) {
+	prefix := safe(label)
+	indent := strings.Repeat(" ", uniseg.StringWidth(prefix))
+	for _, line := range breakIntoLines(safe(paragraph.text), width-len(indent)) {
+		p.write(prefix + p.paint(paragraph.style, line) + "\n")
+		prefix = indent
+	}
+}
+
+// breakIntoLines breaks text between words, and returns at least one line. A word that is too long is kept whole.
+func breakIntoLines(text string, columns int) []string {
+	var lines []string
 	line := ""
-	for word := range strings.FieldsSeq(safe(c.text)) {
-		if line != "" && len(indent)+uniseg.StringWidth(line+" "+word) > width {
-			p.write(label + p.paint(c.style, line) + "\n")
-			label, line = indent, ""
+	for word := range strings.FieldsSeq(text) {
+		switch {
+		case line == "":
+			line = word
+		case uniseg.StringWidth(line+" "+word) <= columns:
+			line += " " + word
+		default:
+			lines = append(lines, line)
+			line = word
 		}
-		line = strings.TrimPrefix(line+" "+word, " ")
 	}
-	p.write(label + p.paint(c.style, line) + "\n")
-}
-
-// section prints a table after a blank line, or nothing if it has no rows.
-func (p *printer) section(heading []string, rows [][]cell, elastic ...int) {
-	if len(rows) > 0 {
-		p.blank()
-		p.table(heading, rows, elastic...)
-	}
-}
-
-// table prints aligned rows under a heading. If they are too wide, the elastic columns are cut, in their order.
-func (p *printer) table(heading []string, rows [][]cell, elastic ...int) {
-	const gap, narrowest = 2, 10
-	head := cells(heading...)
-	for i := range head {
-		head[i].style = bold
-	}
-	rows = append([][]cell{head}, rows...)
-	widths, total := make([]int, len(heading)), gap*(len(heading)-1)
-	for i := range widths {
-		for _, row := range rows {
-			row[i].text = safe(row[i].text)
-			widths[i] = max(widths[i], uniseg.StringWidth(row[i].text))
-		}
-		total += widths[i]
-	}
-	for _, i := range elastic {
-		excess := max(0, min(total-width, widths[i]-narrowest))
-		widths[i], total = widths[i]-excess, total-excess
-	}
-	for _, row := range rows {
-		var line strings.Builder
-		for i, c := range row {
-			text := cut(c.text, widths[i])
-			line.WriteString(p.paint(c.style, text) + strings.Repeat(" ", widths[i]-uniseg.StringWidth(text)+gap))
-		}
-		p.write(strings.TrimRight(line.String(), " ") + "\n")
-	}
-}
-
-// cut shortens text to a number of columns.
-func cut(text string, columns int) string {
-	if uniseg.StringWidth(text) <= columns {
-		return text
-	}
-	kept := ""
-	for g := uniseg.NewGraphemes(text); g.Next() && uniseg.StringWidth(kept)+g.Width() < columns; {
-		kept += g.Str()
-	}
-	return kept + "…"
+	return append(lines, line)
 }

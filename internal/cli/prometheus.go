@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 	"golang.org/x/net/http/httpguts"
@@ -16,57 +16,116 @@ import (
 	"github.com/gputl/gputl/internal/fleet/promquery"
 )
 
-// queries adds the flags that say how to reach Prometheus, and sets the action of a command that asks it.
-func (d declarer) queries(cmd *kingpin.CmdClause, timeout string, action func(*env, *promquery.Client) error) {
-	config := promquery.Config{Header: http.Header{}}
-	cmd.Flag("prometheus", "URL of Prometheus, Thanos or Mimir. --user and --tls.* hold for it too.").Envar("GPUTL_PROMETHEUS").Required().PlaceHolder("URL").StringVar(&config.URL)
-	tokenFile := cmd.Flag("bearer-token-file", "File with its token, unless that is in $GPUTL_BEARER_TOKEN.").PlaceHolder("FILE").String()
-	tenant := cmd.Flag("tenant", "The tenant to ask as.").Envar("GPUTL_TENANT").PlaceHolder("NAME").String()
-	tenantHeader := cmd.Flag("tenant-header", "Its header. That of Thanos is THANOS-TENANT.").Default("X-Scope-OrgID").String()
-	cmd.Flag("match", "Only series with this label, such as cluster=east. It can be repeated.").PlaceHolder("LABEL=VALUE").StringsVar(&config.Match)
-	cmd.Flag("timeout", "How long to wait for each query.").Default(timeout).DurationVar(&config.Timeout)
-	var warned sync.Map
-	config.Warn = func(text string) {
-		if _, before := warned.LoadOrStore(text, true); !before {
-			warn("the answer may be partial: " + text)
-		}
-	}
-	d.does(cmd, func(e *env) (err error) {
-		if config.TLS, err = e.tls(); err != nil {
-			return err
-		}
-		authorization, err := e.authorization(*tokenFile)
+// prometheusFlags holds the flags that say how to reach Prometheus.
+type prometheusFlags struct {
+	url          string
+	tokenFile    string
+	tenant       string
+	tenantHeader string
+	match        []string
+	timeout      time.Duration
+}
+
+// queries adds the flags that say how to reach Prometheus, and sets the action of a command that queries it.
+func (d declarer) queries(cmd *kingpin.CmdClause, defaultTimeout string, action func(*env, *promquery.Client) error) {
+	var flags prometheusFlags
+	cmd.Flag("prometheus", "URL of Prometheus, Thanos or Mimir. --user and the --tls.* flags apply to it too.").
+		Envar("GPUTL_PROMETHEUS").Required().PlaceHolder("URL").StringVar(&flags.url)
+	cmd.Flag("bearer-token-file", "File with a bearer token for Prometheus. By default it is $GPUTL_BEARER_TOKEN.").
+		PlaceHolder("FILE").StringVar(&flags.tokenFile)
+	cmd.Flag("tenant", "Tenant whose metrics to query, on a server with several, such as Mimir.").
+		Envar("GPUTL_TENANT").PlaceHolder("NAME").StringVar(&flags.tenant)
+	cmd.Flag("tenant-header", "HTTP header that carries --tenant. Thanos uses THANOS-TENANT.").
+		Default("X-Scope-OrgID").StringVar(&flags.tenantHeader)
+	cmd.Flag("match", "Use only the series that have this label, such as cluster=east. Repeat it for more labels.").
+		PlaceHolder("LABEL=VALUE").StringsVar(&flags.match)
+	cmd.Flag("timeout", "How long to wait for each query.").
+		Default(defaultTimeout).DurationVar(&flags.timeout)
+
+	d.does(cmd, func(e *env) error {
+		client, err := flags.client(&e.connection)
 		if err != nil {
 			return err
 		}
-		for name, value := range map[string]string{"Authorization": authorization, *tenantHeader: *tenant} {
-			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-				return exit{2, errors.New("the token and the tenant must each be one line, and --tenant-header the name of a header")}
-			} else if value != "" {
-				config.Header.Set(name, value)
-			}
-		}
-		c, err := promquery.New(config)
-		if err != nil {
-			return exit{2, err}
-		}
-		return action(e, c)
+		return action(e, client)
 	})
 }
 
-func (c *connection) authorization(tokenFile string) (header string, err error) {
-	token := os.Getenv("GPUTL_BEARER_TOKEN")
-	if tokenFile != "" {
-		if token, err = textfile.Read(tokenFile); err != nil {
-			return "", fmt.Errorf("--bearer-token-file: %w", err)
+func (f *prometheusFlags) client(c *connection) (*promquery.Client, error) {
+	tlsConfig, err := c.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	header, err := f.header(c)
+	if err != nil {
+		return nil, err
+	}
+	client, err := promquery.New(promquery.Config{
+		URL:     f.url,
+		TLS:     tlsConfig,
+		Header:  header,
+		Match:   f.match,
+		Timeout: f.timeout,
+		Warn:    newPartialAnswerWarner(),
+	})
+	if err != nil {
+		return nil, badUsage(err)
+	}
+	return client, nil
+}
+
+// header returns the credentials and the tenant that go with each query. A bearer token comes before --user.
+func (f *prometheusFlags) header(c *connection) (http.Header, error) {
+	token, err := f.bearerToken()
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkHeaders(token); err != nil {
+		return nil, badUsage(err)
+	}
+	request := http.Request{Header: http.Header{}}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	} else if password, err := c.password(); err != nil {
+		return nil, err
+	} else if c.user != "" {
+		request.SetBasicAuth(c.user, password)
+	}
+	if f.tenant != "" {
+		request.Header.Set(f.tenantHeader, f.tenant)
+	}
+	return request.Header, nil
+}
+
+func (f *prometheusFlags) checkHeaders(token string) error {
+	if !httpguts.ValidHeaderFieldValue(token) || !httpguts.ValidHeaderFieldValue(f.tenant) {
+		return errors.New("the bearer token and --tenant must each be one line of text")
+	}
+	if !httpguts.ValidHeaderFieldName(f.tenantHeader) {
+		return fmt.Errorf("--tenant-header must be the name of an HTTP header, not %.40q", f.tenantHeader)
+	}
+	return nil
+}
+
+// bearerToken reads --bearer-token-file, or else $GPUTL_BEARER_TOKEN. It returns "" if there is no token.
+func (f *prometheusFlags) bearerToken() (string, error) {
+	if f.tokenFile == "" {
+		return strings.TrimSpace(os.Getenv("GPUTL_BEARER_TOKEN")), nil
+	}
+	token, err := textfile.Read(f.tokenFile)
+	if err != nil {
+		return "", fmt.Errorf("--bearer-token-file: %w", err)
+	}
+	return strings.TrimSpace(token), nil
+}
+
+// newPartialAnswerWarner returns a function that prints each of the server's warnings once. Queries run concurrently,
+// and often get the same warning.
+func newPartialAnswerWarner() func(string) {
+	var printed sync.Map
+	return func(warning string) {
+		if _, seen := printed.LoadOrStore(warning, true); !seen {
+			warn("the answer may be partial: " + warning)
 		}
 	}
-	if token = strings.TrimSpace(token); token != "" {
-		return "Bearer " + token, nil
-	}
-	password, err := c.password()
-	if err != nil || c.user == "" {
-		return "", err
-	}
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(c.user+":"+password)), nil
 }

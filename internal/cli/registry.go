@@ -1,96 +1,89 @@
 package cli
 
 import (
-	"errors"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-func declareRegistry(d declarer) {
-	cmd := d.command(manage, "register", "Give a GPU a name, a pool and tags. What is left out stays as it is, and what is empty is removed.",
-		"register 0 --name RTX_5070_Ti --pool production --tags high-perf,ml", `register 0 --pool ""`)
-	id := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").Required().String()
+func declareRegister(d declarer) {
+	cmd := d.command(manage, "register", "Give a GPU a name, a pool and tags. "+
+		"A flag that is left out keeps its stored value, and an empty flag removes the value.",
+		"register 0 --name RTX_5070_Ti --pool production --tags high-perf,ml",
+		`register 0 --pool ""`)
+	id := d.gpuArg(cmd, "The GPU to register: "+gpuIDForms+".").Required().String()
+
 	var request api.RegisterRequest
-	cmd.Flag("name", "Any text, up to 256 characters.").SetValue(textValue(func(s string) { request.Name = gpu.Some(s) }))
-	cmd.Flag("pool", "The one pool that it may be eligible for.").HintAction(d.poolHints()).SetValue(textValue(func(s string) { request.Pool = gpu.Some(s) }))
-	cmd.Flag("tags", "Up to 32, with commas between. They replace those it has.").PlaceHolder("A,B").SetValue(textValue(func(s string) { request.Tags = gpu.Some(splitList(s)) }))
-	d.asks(cmd, func(e *env, c *api.Client) error {
-		var answer api.Registered
+	setName := textValue(func(name string) { request.Name = gpu.Some(name) })
+	setPool := textValue(func(pool string) { request.Pool = gpu.Some(pool) })
+	setTags := textValue(func(tags string) { request.Tags = gpu.Some(splitList(tags)) })
+	cmd.Flag("name", "A name for the GPU: any text of up to 256 characters.").SetValue(setName)
+	cmd.Flag("pool", "Make the GPU eligible for no pool but this one. The pool's own conditions still apply.").
+		HintAction(d.poolHints()).SetValue(setPool)
+	cmd.Flag("tags", "Up to 32 tags, separated by commas. They replace the tags that the GPU has.").
+		PlaceHolder("A,B").SetValue(setTags)
+
+	d.asks(cmd, func(e *env, client *api.Client) error {
 		request.GPUID = api.ID(*id)
-		if err := c.Post(e.ctx, "register", request, &answer); err != nil {
+		var answer api.Registered
+		if err := client.Post(e.ctx, "register", request, &answer); err != nil {
 			return err
 		}
 		return e.reportRegistered(answer, "Registered")
 	})
+}
 
-	cmd = d.command(manage, "unregister", "Remove a GPU's name, pool and tags. The GPU need not be there.", "unregister 0")
-	removed := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").Required().String()
-	d.asks(cmd, func(e *env, c *api.Client) error {
+func declareUnregister(d declarer) {
+	cmd := d.command(manage, "unregister", "Remove a GPU's name, pool and tags. The GPU need not be present.",
+		"unregister 0")
+	id := d.gpuArg(cmd, "The GPU to unregister: "+gpuIDForms+".").Required().String()
+	d.asks(cmd, func(e *env, client *api.Client) error {
 		var answer api.Registered
-		if err := c.Delete(e.ctx, "unregister/"+api.Segment(*removed), &answer); err != nil {
+		if err := client.Delete(e.ctx, "unregister/"+api.Segment(*id), &answer); err != nil {
 			return err
 		}
 		return e.reportRegistered(answer, "Unregistered")
 	})
 }
 
-func (e *env) reportRegistered(answer api.Registered, done string) error {
+func (e *env) reportRegistered(answer api.Registered, verb string) error {
 	for _, warning := range answer.Warnings {
 		warn(warning)
 	}
 	return e.report(answer, func(p *printer) {
-		p.line(plain, "%s GPU %s.", done, text.Join(", ", text.Name(&answer.GPU), text.ShortModel(answer.Model)))
+		p.line(plain, "%s GPU %s.", verb, commaList(text.Name(&answer.GPU), text.ShortModel(answer.Model)))
 		printRegistration(p, answer.Registration)
-		if r := answer.Registration; r != nil && answer.Policy != nil {
-			for _, a := range answer.Policy.Pools {
-				if a.Pool == r.Pool && !a.Eligible {
-					p.line(yellow, "For now the pool refuses it: %s.", strings.Join(a.Reasons, "; "))
-				}
-			}
-		}
+		printRefusalByOwnPool(p, &answer.GPU)
 	})
 }
 
-// printRegistration does not wrap, so that all comes out as it was given.
-func printRegistration(p *printer, r *gpu.Registration) {
-	if r == nil {
+// printRefusalByOwnPool warns if the pool that a GPU is registered for does not admit it.
+func printRefusalByOwnPool(p *printer, g *api.GPU) {
+	if g.Registration == nil || g.Policy == nil {
 		return
 	}
-	for _, f := range [][2]string{{"Name", r.Name}, {"Pool", r.Pool}, {"Tags", strings.Join(r.Tags, ",")}} {
-		if f[1] != "" {
-			p.write(fieldLabel(f[0]) + safe(f[1]) + "\n")
+	for _, admission := range g.Policy.Pools {
+		if admission.Pool == g.Registration.Pool && !admission.Eligible {
+			p.line(yellow, "For now the pool refuses the GPU: %s.", strings.Join(admission.Reasons, "; "))
 		}
 	}
 }
 
-// A textValue is a flag whose being empty differs from its being left out.
-type textValue func(string)
-
-var _ kingpin.Value = textValue(nil)
-
-func (textValue) String() string { return "" }
-
-func (v textValue) Set(text string) error {
-	if !utf8.ValidString(text) {
-		return errors.New("a name, a pool and tags must be UTF-8")
+// printRegistration prints a GPU's name, pool and tags. It does not wrap them, so that they keep their spaces.
+func printRegistration(p *printer, registration *gpu.Registration) {
+	if registration == nil {
+		return
 	}
-	v(strings.ReplaceAll(text, stdinName, "-"))
-	return nil
-}
-
-// splitList splits at commas, and drops the spaces around them and what is empty.
-func splitList(text string) []string {
-	items := []string{}
-	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
+	fields := []detailField{
+		{label: "Name", value: registration.Name},
+		{label: "Pool", value: registration.Pool},
+		{label: "Tags", value: strings.Join(registration.Tags, ",")},
+	}
+	for _, field := range fields {
+		if field.value != "" {
+			p.write(fieldLabel(field.label) + safe(field.value) + "\n")
 		}
 	}
-	return items
 }

@@ -6,49 +6,74 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-func declareRepairs(d declarer) {
-	cmd := d.command(mend, "clear", "After a repair: end a GPU's findings, and show what still stands.",
-		"clear 3", "clear node")
-	cleared := d.gpuArg(cmd, `Index, UUID or PCI address of a GPU, or "node" for findings that have none.`).Required().String()
-	d.asks(cmd, func(e *env, c *api.Client) error {
-		return e.change(c, "clear", *cleared, nil, "Cleared. Nothing still stands.", "Cleared, but this still stands:")
+func declareClear(d declarer) {
+	cmd := d.command(repair, "clear", "End a GPU's findings after a repair, and list any that remain.",
+		"clear 3",
+		"clear node")
+	id := d.gpuArg(cmd, "The repaired GPU: "+gpuIDForms+`. "node" clears the findings that belong to no GPU.`).
+		Required().String()
+	d.asks(cmd, func(e *env, client *api.Client) error {
+		return gpuChange{
+			route:              "clear",
+			id:                 *id,
+			ifNoFindings:       "Cleared. No finding remains.",
+			ifFindings:         "Cleared, but these findings remain:",
+			leavesNodeFindings: *id != health.NodeID,
+		}.send(e, client)
 	})
+}
 
-	cmd = d.command(mend, "forget", "Stop missing a GPU that was removed on purpose.",
+func declareForget(d declarer) {
+	cmd := d.command(repair, "forget", "Stop expecting a GPU that was removed on purpose.",
 		"forget 0000:9b:00.0")
-	forgotten := d.gpuArg(cmd, "UUID or PCI address of the GPU.").Required().String()
-	d.asks(cmd, func(e *env, c *api.Client) error {
+	id := d.gpuArg(cmd, "The removed GPU: its UUID, PCI address or registered name.").Required().String()
+	d.asks(cmd, func(e *env, client *api.Client) error {
 		var list api.GPUList
-		if err := c.Post(e.ctx, "forget/"+api.Segment(*forgotten), nil, &list); err != nil {
+		if err := client.Post(e.ctx, "forget/"+api.Segment(*id), nil, &list); err != nil {
 			return err
 		}
 		return e.report(list, func(p *printer) { p.line(plain, "Forgotten. %s", text.Summary(list)) })
 	})
 }
 
-// change posts to a route about one GPU, and shows that GPU's findings afterwards.
-func (e *env) change(c *api.Client, route, id string, body any, withNone, withSome string) error {
+// A gpuChange is a request about one GPU, after which gputl shows that GPU's findings.
+type gpuChange struct {
+	route string
+	id    string
+	body  any
+	// ifNoFindings and ifFindings are the first line of the output.
+	ifNoFindings string
+	ifFindings   string
+	// leavesNodeFindings is set if the request cannot change the node's own findings, which are then not shown.
+	leavesNodeFindings bool
+}
+
+func (c gpuChange) send(e *env, client *api.Client) error {
 	var list api.GPUList
-	if err := c.Post(e.ctx, route+"/"+api.Segment(id), body, &list); err != nil {
+	if err := client.Post(e.ctx, c.route+"/"+api.Segment(c.id), c.body, &list); err != nil {
 		return err
 	}
-	return e.report(list, func(p *printer) {
-		about := api.GPUList{Driver: list.Driver}
-		if id == health.NodeID || list.Driver.Error != nil || route != "clear" {
-			about.Node = list.Node
-		}
-		count := len(about.Node.Findings)
-		if g := list.Find(id); g != nil {
-			about.GPUs, count = []api.GPU{*g}, count+len(g.Health.Findings)
-		}
-		if count == 0 {
-			p.line(plain, "%s", withNone)
-			if list.Node.State != health.Healthy {
-				p.line(plain, "%s", text.Summary(list))
-			}
-			return
-		}
-		p.line(plain, "%s", withSome)
-		advisor{p, &list.Driver}.printAll(about)
-	})
+	return e.report(list, func(p *printer) { c.printOutcome(p, list) })
+}
+
+func (c gpuChange) printOutcome(p *printer, list api.GPUList) {
+	shown := api.GPUList{Driver: list.Driver}
+	// With no driver, it is the node's finding that says why the GPU cannot be read.
+	if !c.leavesNodeFindings || list.Driver.Error != nil {
+		shown.Node = list.Node
+	}
+	findingCount := len(shown.Node.Findings)
+	if g := list.Find(c.id); g != nil {
+		shown.GPUs = []api.GPU{*g}
+		findingCount += len(g.Health.Findings)
+	}
+	if findingCount > 0 {
+		p.line(plain, "%s", c.ifFindings)
+		findingPrinter{printer: p, live: &list.Driver}.printAll(shown)
+		return
+	}
+	p.line(plain, "%s", c.ifNoFindings)
+	if list.Node.State != health.Healthy {
+		p.line(plain, "%s", text.Summary(list))
+	}
 }

@@ -4,51 +4,76 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/alecthomas/kingpin/v2"
+
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/internal/api"
 )
 
 func declareSim(d declarer) {
-	parent := d.command(other, "sim", "Break and mend the GPUs of gputld --source=sim.",
-		"sim fault 3 xid:79", "sim heal 3")
+	parent := d.command(other, "sim", "Break and heal the simulated GPUs of gputld --source=sim.",
+		"sim fault 3 xid:79",
+		"sim heal 3")
+	declareSimFault(d, parent)
+	declareSimHeal(d, parent)
+}
 
-	cmd := subcommand(parent, "fault", "Break a simulated GPU. With no arguments, list the kinds of fault.", "sim fault", "sim fault 3 overheat")
-	broken := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").String()
-	kind := cmd.Arg("kind", "Such as lost, hang, xid:79 or overheat.").HintAction(faultNames).String()
+func declareSimFault(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "fault", "Give a simulated GPU a fault. With no arguments, list the kinds of fault.",
+		"sim fault",
+		"sim fault 3 overheat")
+	id := d.gpuArg(cmd, "The GPU to break: "+gpuIDForms+".").String()
+	kind := cmd.Arg("kind", "The kind of fault, such as lost, hang, xid:79 or overheat.").
+		HintAction(faultNames).String()
 	d.does(cmd, func(e *env) error {
-		if *broken == "" {
+		if *id == "" {
 			return listFaults(e)
 		}
 		if *kind == "" {
-			return exit{2, errors.New("name a GPU and a kind, as in: gputl sim fault 0 xid:79")}
+			return badUsage(errors.New("name a GPU and a kind of fault, as in: gputl sim fault 0 xid:79"))
 		}
-		c, err := e.client()
+		client, err := e.client()
 		if err != nil {
 			return err
 		}
-		return e.change(c, "sim/fault", *broken, api.FaultRequest{Kind: *kind},
-			"Raised. There is no finding yet: some faults are harmless, and some must last for minutes.", "Raised.")
+		return gpuChange{
+			route:        "sim/fault",
+			id:           *id,
+			body:         api.FaultRequest{Kind: *kind},
+			ifNoFindings: "Fault raised. There is no finding yet: some faults are harmless, and some take minutes.",
+			ifFindings:   "Fault raised.",
+		}.send(e, client)
 	})
+}
 
-	cmd = subcommand(parent, "heal", "End a simulated GPU's faults, and reset it.", "sim heal 3")
-	healed := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").Required().String()
-	d.asks(cmd, func(e *env, c *api.Client) error {
-		return e.change(c, "sim/heal", *healed, nil, "Healed.", "Healed, but this stands until it is disproved, or until gputl clear:")
+func declareSimHeal(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "heal", "End a simulated GPU's faults, and reset it.", "sim heal 3")
+	id := d.gpuArg(cmd, "The GPU to heal: "+gpuIDForms+".").Required().String()
+	d.asks(cmd, func(e *env, client *api.Client) error {
+		return gpuChange{
+			route:        "sim/heal",
+			id:           *id,
+			ifNoFindings: "Healed.",
+			ifFindings:   "Healed. These findings remain until readings disprove them, or until gputl clear:",
+		}.send(e, client)
 	})
 }
 
 func listFaults(e *env) error {
-	kinds := map[string]string{}
+	descriptions := map[string]string{}
 	var rows [][]cell
-	for _, k := range sim.Faults() {
-		kinds[k.Name], rows = k.Description, append(rows, cells(k.Name, k.Description))
+	for _, fault := range sim.Faults() {
+		descriptions[fault.Name] = fault.Description
+		rows = append(rows, cells(fault.Name, fault.Description))
 	}
-	return e.report(kinds, func(p *printer) { p.table([]string{"KIND", "WHAT HAPPENS"}, rows, 1) })
+	return e.report(descriptions, func(p *printer) { p.table([]string{"KIND", "WHAT HAPPENS"}, rows, 1) })
 }
 
-func faultNames() (names []string) {
-	for _, k := range sim.Faults() {
-		names = append(names, strings.TrimSuffix(k.Name, "N"))
+// faultNames completes the kinds of fault. It leaves off the N of a kind such as xid:N, where the user types a number.
+func faultNames() []string {
+	var names []string
+	for _, fault := range sim.Faults() {
+		names = append(names, strings.TrimSuffix(fault.Name, "N"))
 	}
 	return names
 }

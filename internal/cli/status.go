@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -9,26 +9,34 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
+const minWatchInterval = 100 * time.Millisecond
+
 func declareStatus(d declarer) {
-	cmd := d.command(look, "status", "Show what each GPU is doing and how it is, or all about one.",
-		"status", "status 3", "status --watch", "status -o json | jq '.gpus[].readings.power_watts'")
-	id := d.gpuArg(cmd, "Index, UUID or PCI address of a GPU.").String()
-	watching := cmd.Flag("watch", "Show it anew until Ctrl-C. With -o json, print one line each time.").Short('w').Bool()
-	interval := cmd.Flag("interval", "How often --watch does so.").Default("2s").Duration()
-	d.asks(cmd, func(e *env, c *api.Client) error {
-		once := func(e *env) error { return showStatus(e, c, *id) }
-		switch {
-		case !*watching:
-			return once(e)
-		case *interval < 100*time.Millisecond:
-			return exit{2, errors.New("--interval must be 100ms or more")}
+	cmd := d.command(inspect, "status", "Show each GPU's use and health, or the details of one GPU.",
+		"status",
+		"status 3",
+		"status --watch",
+		"status -o json | jq '.gpus[].readings.power_watts'")
+	id := d.gpuArg(cmd, "The GPU to show in detail: "+gpuIDForms+".").String()
+	watching := cmd.Flag("watch", "Refresh the output until Ctrl-C. With -o json, print one line for each refresh.").
+		Short('w').Bool()
+	interval := cmd.Flag("interval", "Time between two refreshes of --watch.").Default("2s").Duration()
+
+	d.asks(cmd, func(e *env, client *api.Client) error {
+		show := func(e *env) error { return showStatus(e, client, *id) }
+		if !*watching {
+			return show(e)
 		}
-		return watch(e, *interval, once)
+		if *interval < minWatchInterval {
+			return badUsage(fmt.Errorf("--interval must be %s or more", minWatchInterval))
+		}
+		return watch(e, *interval, show)
 	})
 }
 
-func showStatus(e *env, c *api.Client, id string) error {
-	list, err := c.GPUs(e.ctx)
+// showStatus shows the GPU that id names, or all GPUs if id is empty.
+func showStatus(e *env, client *api.Client, id string) error {
+	list, err := client.GPUs(e.ctx)
 	if err != nil {
 		return err
 	}
@@ -54,29 +62,47 @@ func printWarnings(p *printer, list api.GPUList) {
 func printOverview(p *printer, list api.GPUList) {
 	printWarnings(p, list)
 	p.line(stateStyles[list.Node.State], "%s", text.Summary(list))
-	if versions := text.Join(", ", text.Labelled("Driver", list.Driver.Version), text.Labelled("CUDA", list.Driver.CUDAVersion)); versions != "" {
+	driver := text.Labelled("Driver", list.Driver.Version)
+	cuda := text.Labelled("CUDA", list.Driver.CUDAVersion)
+	if versions := text.Join(", ", driver, cuda); versions != "" {
 		p.line(plain, "%s", versions)
 	}
-	var rows [][]cell
-	for _, g := range text.WorstFirst(list) {
-		r := g.Readings
-		row := cells(text.Name(g), text.OrDash(text.ShortModel(g.Model)), "", text.OrDash(text.Use(r)), text.OrDash(text.Memory(r, "memory_")),
-			text.OrDash(text.Show("%.0f°C", 1, r.Get("temperature_celsius"))), text.OrDash(text.Power(r)), text.OrDash(text.Show("%.0f", 1, r.Get("processes"))))
-		row[2] = stateCell(g.Health.State)
-		rows = append(rows, row)
-	}
-	p.section([]string{"GPU", "MODEL", "HEALTH", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, rows, 1)
-	advisor{p, &list.Driver}.printAll(list)
+	printReadings(p, list)
+	findingPrinter{printer: p, live: &list.Driver}.printAll(list)
 	printRegistrations(p, list)
 	printWorkloads(p, list.GPUs...)
+}
+
+func printReadings(p *printer, list api.GPUList) {
+	var rows [][]cell
+	for _, g := range text.WorstFirst(list) {
+		rows = append(rows, []cell{
+			{text: text.Name(g)},
+			cellOrDash(text.ShortModel(g.Model)),
+			stateCell(g.Health.State),
+			cellOrDash(text.Use(g.Readings)),
+			cellOrDash(text.Memory(g.Readings, "memory_")),
+			cellOrDash(text.Show("%.0f°C", 1, g.Readings.Get("temperature_celsius"))),
+			cellOrDash(text.Power(g.Readings)),
+			cellOrDash(text.Show("%.0f", 1, g.Readings.Get("processes"))),
+		})
+	}
+	p.section([]string{"GPU", "MODEL", "HEALTH", "USE", "MEMORY", "TEMP", "POWER", "PROCS"}, rows, 1)
 }
 
 func printRegistrations(p *printer, list api.GPUList) {
 	var rows [][]cell
 	for i := range list.GPUs {
-		if r := list.GPUs[i].Registration; r != nil {
-			rows = append(rows, cells(text.Name(&list.GPUs[i]), text.OrDash(r.Name), text.OrDash(r.Pool), text.OrDash(strings.Join(r.Tags, ","))))
+		g := &list.GPUs[i]
+		if g.Registration == nil {
+			continue
 		}
+		rows = append(rows, []cell{
+			{text: text.Name(g)},
+			cellOrDash(g.Registration.Name),
+			cellOrDash(g.Registration.Pool),
+			cellOrDash(strings.Join(g.Registration.Tags, ",")),
+		})
 	}
 	p.section([]string{"GPU", "NAME", "POOL", "TAGS"}, rows, 3, 2, 1, 0)
 }
@@ -84,9 +110,17 @@ func printRegistrations(p *printer, list api.GPUList) {
 func printWorkloads(p *printer, gpus ...api.GPU) {
 	var rows [][]cell
 	for i := range gpus {
-		for _, w := range gpus[i].Workloads {
-			rows = append(rows, cells(text.Place(&gpus[i], w), text.OrDash(text.Share(w)), text.OrDash(text.MiB(w.MemoryBytes)), text.Holder(w.Holder)))
+		for _, workload := range gpus[i].Workloads {
+			rows = append(rows, []cell{
+				{text: text.Place(&gpus[i], workload)},
+				cellOrDash(text.Share(workload)),
+				cellOrDash(text.MiB(workload.MemoryBytes)),
+				{text: text.Holder(workload.Holder)},
+			})
 		}
 	}
 	p.section([]string{"GPU", "USE", "MEMORY", "HELD BY"}, rows, 3)
 }
+
+// cellOrDash returns a cell for a value that may be absent.
+func cellOrDash(value string) cell { return cell{text: text.OrDash(value)} }

@@ -8,6 +8,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	. "github.com/gputl/gputl/internal/dev/testkit"
+	"github.com/gputl/gputl/internal/render/text"
 )
 
 func TestCommandsAndFlagsStay(t *testing.T) {
@@ -16,7 +17,8 @@ func TestCommandsAndFlagsStay(t *testing.T) {
 	visit = func(name string, flags []*kingpin.FlagModel, commands []*kingpin.CmdModel) {
 		for _, flag := range flags {
 			if !flag.Hidden {
-				lines = append(lines, strings.Join(strings.Fields(fmt.Sprint(name, " --", flag.Name, " ", strings.Trim(string(flag.Short), "\x00"), " ", flag.Envar)), " "))
+				short := strings.Trim(string(flag.Short), "\x00")
+				lines = append(lines, text.Join(" ", name, "--"+flag.Name, short, flag.Envar))
 			}
 		}
 		for _, cmd := range commands {

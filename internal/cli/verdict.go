@@ -10,104 +10,146 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-var stateStyles = map[health.State]style{health.Healthy: green, health.Degraded: yellow, health.Unknown: yellow, health.Unhealthy: red}
+var stateStyles = map[health.State]style{
+	health.Healthy:   green,
+	health.Degraded:  yellow,
+	health.Unknown:   yellow,
+	health.Unhealthy: red,
+}
 
-func stateCell(s health.State) cell { return cell{string(s), stateStyles[s]} }
+func stateCell(state health.State) cell { return cell{text: string(state), style: stateStyles[state]} }
 
-// exitFor is the outcome of "check" and "diagnose".
-func exitFor(s health.State) error {
-	switch s {
+// exitFor returns the outcome of "check" and "diagnose" for the state of a node.
+func exitFor(state health.State) error {
+	switch state {
 	case health.Healthy, health.Degraded:
 		return nil
 	case health.Unhealthy:
 		return exit{status: 1}
 	}
-	return exit{status: 2}
+	return exitUnknown(nil)
 }
 
-// An advisor prints findings with what to do about them.
-type advisor struct {
+// exitUnknown is the outcome of "check" and "diagnose" if the state cannot be told. The error may be nil.
+func exitUnknown(err error) error { return exit{status: 2, err: err} }
+
+// joinReasons lists the reason codes of some findings.
+func joinReasons(findings []health.Finding) string {
+	var reasons []string
+	for _, finding := range findings {
+		reasons = append(reasons, finding.Reason)
+	}
+	return strings.Join(reasons, ",")
+}
+
+// A findingPrinter prints findings, with what to do about them.
+type findingPrinter struct {
 	*printer
 	// live is the driver of the gputld that holds the findings, or nil if there is none.
 	live *api.Driver
 }
 
-// printAll prints the node's findings and then each GPU's. GPUs with the very same are named together.
-func (a advisor) printAll(list api.GPUList) {
+// printAll prints the node's findings, then each GPU's, and then those of the checks in shadow mode.
+func (p findingPrinter) printAll(list api.GPUList) {
 	if len(list.Node.Findings) > 0 {
 		own := text.Own(list.Node)
-		a.blank()
-		a.line(stateStyles[own.State], "Node: %s", own.State)
-		a.printFindings(own, nil)
+		p.blank()
+		p.line(stateStyles[own.State], "Node: %s", own.State)
+		p.printFindings(own, nil)
 	}
-	gpus := slices.DeleteFunc(text.WorstFirst(list), func(g *api.GPU) bool {
-		return len(g.Health.Findings) == 0 || text.OnlyLacksDriver(list, g)
-	})
-	for len(gpus) > 0 {
-		first, names := gpus[0], []string{}
-		gpus = slices.DeleteFunc(gpus, func(g *api.GPU) bool {
-			same := g == first || first.Health.Action != health.ResetGPU && sameFindings(g.Health, first.Health)
-			if same {
-				names = append(names, text.Name(g))
-			}
-			return same
-		})
-		a.blank()
-		if len(names) > 1 {
-			a.line(stateStyles[first.Health.State], "GPUs %s: %s", strings.Join(names, ", "), first.Health.State)
-			a.printFindings(first.Health, &api.GPU{UUID: "ID"})
+	for _, gpus := range groupByFindings(list) {
+		p.blank()
+		if len(gpus) == 1 {
+			p.printGPU(gpus[0])
+		} else {
+			p.printGroup(gpus)
+		}
+	}
+	p.printShadow("Node", list.Node)
+	for i := range list.GPUs {
+		p.printShadow("GPU "+text.Name(&list.GPUs[i]), list.GPUs[i].Health)
+	}
+}
+
+// groupByFindings returns the GPUs that have findings of their own, worst first. GPUs with the same findings share a
+// group. A GPU that needs a reset leads no group, because the command for a reset names one GPU.
+func groupByFindings(list api.GPUList) [][]*api.GPU {
+	var grouped [][]*api.GPU
+	for _, g := range text.WorstFirst(list) {
+		if len(g.Health.Findings) == 0 || text.OnlyLacksDriver(list, g) {
 			continue
 		}
-		place := text.ShortModel(first.Model)
-		if first.PCIBusID != names[0] {
-			place = text.Join(", ", place, first.PCIBusID)
+		i := slices.IndexFunc(grouped, func(gpus []*api.GPU) bool {
+			first := gpus[0].Health
+			return first.Action != health.ResetGPU && slices.EqualFunc(first.Findings, g.Health.Findings, sameFinding)
+		})
+		if i >= 0 {
+			grouped[i] = append(grouped[i], g)
+		} else {
+			grouped = append(grouped, []*api.GPU{g})
 		}
-		if place != "" {
-			place = "(" + place + ")"
-		}
-		a.line(stateStyles[first.Health.State], "%s: %s", text.Join(" ", "GPU", names[0], place), first.Health.State)
-		a.printFindings(first.Health, first)
 	}
-	a.printShadow("Node", list.Node)
-	for i := range list.GPUs {
-		a.printShadow("GPU "+text.Name(&list.GPUs[i]), list.GPUs[i].Health)
+	return grouped
+}
+
+func sameFinding(a, b health.Finding) bool {
+	return a.Reason == b.Reason && a.State == b.State && a.Message == b.Message && slices.Equal(a.Lines, b.Lines)
+}
+
+func (p findingPrinter) printGPU(g *api.GPU) {
+	name := text.Name(g)
+	description := text.ShortModel(g.Model)
+	if g.PCIBusID != name {
+		description = commaList(description, g.PCIBusID)
+	}
+	if description != "" {
+		description = "(" + description + ")"
+	}
+	p.line(stateStyles[g.Health.State], "%s: %s", text.Join(" ", "GPU", name, description), g.Health.State)
+	p.printFindings(g.Health, g)
+}
+
+func (p findingPrinter) printGroup(gpus []*api.GPU) {
+	var names []string
+	for _, g := range gpus {
+		names = append(names, text.Name(g))
+	}
+	verdict := gpus[0].Health
+	p.line(stateStyles[verdict.State], "GPUs %s: %s", strings.Join(names, ", "), verdict.State)
+	// A command in the next step has the word ID where it would name one GPU.
+	p.printFindings(verdict, &api.GPU{UUID: "ID"})
+}
+
+func (p findingPrinter) printShadow(subject string, verdict health.Verdict) {
+	for _, finding := range verdict.Shadow {
+		p.blank()
+		p.line(dim, "%s would be %s, but the check %s is in shadow mode: %s",
+			subject, finding.State, finding.Check, finding.Message)
 	}
 }
 
-func (a advisor) printShadow(of string, v health.Verdict) {
-	for _, f := range v.Shadow {
-		a.blank()
-		a.line(dim, "%s would be %s, but check %s is in the shadow: %s", of, f.State, f.Check, f.Message)
-	}
-}
-
-func sameFindings(a, b health.Verdict) bool {
-	return slices.EqualFunc(a.Findings, b.Findings, func(f, g health.Finding) bool {
-		return f.Reason == g.Reason && f.State == g.State && f.Message == g.Message && slices.Equal(f.Lines, g.Lines)
-	})
-}
-
-// printFindings prints a verdict's evidence and next step. The GPU is nil for the node's own.
-func (a advisor) printFindings(v health.Verdict, g *api.GPU) {
-	for _, f := range v.Findings {
-		about := f.Check + "/" + f.Reason
-		if f.State != v.State {
-			about += ", " + string(f.State)
-		}
-		if !f.Since.IsZero() {
-			about += ", since " + text.When(f.Since)
-		}
-		a.wrap("  - ", cell{text: fmt.Sprintf("%s (%s)", f.Message, about)})
-		for _, line := range f.Lines {
-			a.wrap("      | ", cell{line, dim})
-		}
-	}
-	if len(v.Findings) == 0 {
+// printFindings prints a verdict's evidence and its next step. g is nil for the node's own verdict.
+func (p findingPrinter) printFindings(verdict health.Verdict, g *api.GPU) {
+	if len(verdict.Findings) == 0 {
 		return
 	}
-	step, command := text.NextStep(v, g, a.live)
-	a.wrap("  Next: ", cell{step, bold})
-	if command != "" { // It is never wrapped, so that it can be copied.
-		a.write("        " + safe(command) + "\n")
+	for _, finding := range verdict.Findings {
+		origin := finding.Check + "/" + finding.Reason
+		if finding.State != verdict.State {
+			origin += ", " + string(finding.State)
+		}
+		if !finding.Since.IsZero() {
+			origin += ", since " + text.When(finding.Since)
+		}
+		p.wrap("  - ", cell{text: fmt.Sprintf("%s (%s)", finding.Message, origin)})
+		for _, line := range finding.Lines {
+			p.wrap("      | ", cell{text: line, style: dim})
+		}
+	}
+	step, command := text.NextStep(verdict, g, p.live)
+	p.wrap("  Next: ", cell{text: step, style: bold})
+	if command != "" {
+		// A command is never wrapped, so that it can be copied.
+		p.write("        " + safe(command) + "\n")
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,60 +14,111 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-// The alternate screen leaves what was on the terminal as it was. Lines do not wrap there, which would scroll.
 const (
+	// enterScreen switches to the alternate screen, which leaves the terminal's contents as they were. It also hides
+	// the cursor and turns off the wrapping of lines, which would make the screen scroll.
 	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
+
+	cursorHome = "\x1b[H"
+	clearLine  = "\x1b[2K"
+	clearBelow = "\x1b[J"
 )
 
 // watch repeats a command until it is interrupted. It outlasts a restart of gputld, but fails if the first try does.
-func watch(e *env, interval time.Duration, once func(*env) error) error {
+func watch(e *env, interval time.Duration, show func(*env) error) error {
 	ctx, stop := signal.NotifyContext(e.ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	inPlace := e.format != "json" && isScreen(os.Stdout)
-	for first, tick := true, time.Tick(interval); e.out.err == nil; first = false {
-		var frame strings.Builder
-		inner := *e
-		inner.ctx, inner.oneLine, inner.out = ctx, true, &printer{w: &frame, colour: e.out.colour}
-		if e.format != "json" {
-			inner.out.line(dim, "%s, every %s. Ctrl-C ends it.", text.When(time.Now()), interval)
-		}
-		switch err := once(&inner); {
-		case ctx.Err() != nil:
-			return nil
-		case err != nil && first:
-			return err
-		case err != nil && inPlace:
-			inner.out.line(red, "%v", err)
-		case err != nil:
-			warn(err.Error())
-		}
-		switch {
-		case inPlace && first:
-			e.out.write(enterScreen)
-			defer e.out.write(leaveScreen)
-			fallthrough
-		case inPlace:
-			e.out.write(fitScreen(frame.String()))
-		case first || e.format == "json":
-			e.out.write(frame.String())
-		default:
-			e.out.write("\n" + frame.String())
-		}
+	w := watcher{
+		env:      e,
+		interval: interval,
+		show:     show,
+		inPlace:  e.format != "json" && isScreen(os.Stdout),
+	}
+	ticks := time.Tick(interval)
+
+	frame, err := w.render(ctx)
+	if wasInterrupted(ctx) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if w.inPlace {
+		e.out.write(enterScreen)
+		defer e.out.write(leaveScreen)
+	}
+	w.draw(frame)
+
+	for e.out.err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-tick:
+		case <-ticks:
+			w.refresh(ctx)
 		}
 	}
 	return nil
 }
 
-// fitScreen draws a frame over the last one. If it is too tall it keeps the top, which has the worst news.
+func wasInterrupted(ctx context.Context) bool { return ctx.Err() != nil }
+
+// A watcher draws the output of a command again and again. Each output is a frame.
+type watcher struct {
+	env      *env
+	interval time.Duration
+	show     func(*env) error
+	// inPlace is set if each frame replaces the one before on a screen. Otherwise the frames follow each other.
+	inPlace bool
+}
+
+// render runs the command once, and returns its output. On a screen, an error becomes part of the frame too.
+func (w watcher) render(ctx context.Context) (string, error) {
+	var frame strings.Builder
+	frameEnv := *w.env
+	frameEnv.ctx = ctx
+	frameEnv.oneLine = true
+	frameEnv.out = &printer{w: &frame, colour: w.env.out.colour}
+	if w.env.format != "json" {
+		frameEnv.out.line(dim, "%s, refreshed every %s. Press Ctrl-C to stop.", text.When(time.Now()), w.interval)
+	}
+	err := w.show(&frameEnv)
+	if err != nil && w.inPlace {
+		frameEnv.out.line(red, "%v", err)
+	}
+	return frame.String(), err
+}
+
+// refresh draws a frame after the first. It shows an error, and lets the watch go on.
+func (w watcher) refresh(ctx context.Context) {
+	frame, err := w.render(ctx)
+	if wasInterrupted(ctx) {
+		return
+	}
+	if err != nil && !w.inPlace {
+		warn(err.Error())
+	}
+	if !w.inPlace && w.env.format != "json" {
+		w.env.out.blank()
+	}
+	w.draw(frame)
+}
+
+func (w watcher) draw(frame string) {
+	if w.inPlace {
+		frame = fitScreen(frame)
+	}
+	w.env.out.write(frame)
+}
+
+// fitScreen adds the codes that draw a frame over the one before. If the frame is taller than the screen, it keeps the
+// top, where the worst GPUs are.
 func fitScreen(frame string) string {
 	lines := strings.Split(strings.TrimSuffix(frame, "\n"), "\n")
-	if _, rows, err := term.GetSize(int(os.Stdout.Fd())); err == nil && rows > 1 && len(lines) > rows {
-		lines = append(lines[:rows-1], fmt.Sprintf("… and %d more lines", len(lines)-rows+1))
+	_, rows, err := term.GetSize(int(os.Stdout.Fd()))
+	if err == nil && rows > 1 && len(lines) > rows {
+		kept := rows - 1
+		lines = append(lines[:kept], fmt.Sprintf("… and %d more lines", len(lines)-kept))
 	}
-	return "\x1b[H\x1b[2K" + strings.Join(lines, "\n\x1b[2K") + "\x1b[J"
+	return cursorHome + clearLine + strings.Join(lines, "\n"+clearLine) + clearBelow
 }

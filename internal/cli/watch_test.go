@@ -13,16 +13,21 @@ import (
 func TestWatchOutlastsAGapButNotAFailedStart(t *testing.T) {
 	var out strings.Builder
 	ctx, interrupt := context.WithCancel(t.Context())
-	e, frames, down := &env{ctx: ctx, format: "json", out: &printer{w: &out}}, 0, errors.New("gputld is down")
-	Equal(t, "error at the start", watch(e, time.Millisecond, func(*env) error { return down }), down)
-	Equal(t, "error", watch(e, time.Millisecond, func(e *env) error {
-		switch frames++; frames {
+	e := &env{ctx: ctx, format: "json", out: &printer{w: &out}}
+	down := errors.New("gputld is down")
+	ErrorIs(t, "error at the start", watch(e, time.Millisecond, func(*env) error { return down }), down)
+
+	frame := 0
+	err := watch(e, time.Millisecond, func(e *env) error {
+		frame++
+		switch frame {
 		case 2:
 			return down
 		case 4:
 			interrupt()
 		}
-		return e.report([]int{frames}, nil)
-	}), nil)
+		return e.report([]int{frame}, nil)
+	})
+	Equal(t, "error", err, nil)
 	Equal(t, "output", out.String(), "[1]\n[3]\n")
 }

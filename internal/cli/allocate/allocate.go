@@ -14,7 +14,7 @@ import (
 	"github.com/gputl/gputl/internal/render/text"
 )
 
-// A Request says what is wanted.
+// A Request says which GPUs are wanted, and how many.
 type Request struct {
 	Pool           string
 	Count          int
@@ -27,7 +27,7 @@ type Result struct {
 	Pool string `json:"pool"`
 	// GPUs has the best first. It is empty if there are too few.
 	GPUs []*api.GPU `json:"gpus"`
-	// Share is "nvlink", "numa_node" or "".
+	// Share says what all the picked GPUs have in common: "nvlink", "numa_node", or "" for neither.
 	Share              string    `json:"share"`
 	CUDAVisibleDevices string    `json:"cuda_visible_devices"`
 	Refused            []Refusal `json:"refused"`
@@ -40,38 +40,37 @@ type Refusal struct {
 	Reason string `json:"reason"`
 }
 
-// Pick returns the best set. With an error, the Result has only that and the refusals.
-func Pick(list api.GPUList, r Request) (Result, error) {
-	result := Result{Pool: r.Pool, GPUs: []*api.GPU{}, Refused: []Refusal{}}
+// Pick returns the best set of GPUs for a request. With an error, the Result holds only the error and the refusals.
+func Pick(list api.GPUList, request Request) (Result, error) {
+	result := Result{Pool: request.Pool, GPUs: []*api.GPU{}, Refused: []Refusal{}}
 	fail := func(err error) (Result, error) {
 		result.Error = err.Error()
 		return result, err
 	}
-	pool := list.Policy.Pool(r.Pool)
-	switch {
-	case list.Driver.Paused:
-		return fail(errors.New("gputld is paused, so it cannot see which GPUs are free"))
-	case list.Driver.Error != nil:
-		return fail(fmt.Errorf("the driver cannot be used: %s", list.Driver.Error.Message))
-	case pool == nil:
-		return fail(fmt.Errorf("no policy defines the pool %.80q%s", r.Pool, suggest.Hint(r.Pool, list.Policy.PoolNames())))
+	pool, err := findPool(list, request.Pool)
+	if err != nil {
+		return fail(err)
 	}
 
 	var free []*api.GPU
 	for i := range list.GPUs {
-		if g := &list.GPUs[i]; r.refusal(g) == "" {
-			free = append(free, g)
+		g := &list.GPUs[i]
+		if reason := request.whyRefused(g); reason != "" {
+			result.Refused = append(result.Refused, Refusal{UUID: g.UUID, Reason: reason})
 		} else {
-			result.Refused = append(result.Refused, Refusal{g.UUID, r.refusal(g)})
+			free = append(free, g)
 		}
 	}
-	if len(free) < r.Count {
-		return fail(fmt.Errorf("pool %s has too few GPUs that are free and fit: %d, not %d", r.Pool, len(free), r.Count))
+	if len(free) < request.Count {
+		return fail(fmt.Errorf("pool %s has too few GPUs that are free and fit: %d, not %d",
+			request.Pool, len(free), request.Count))
 	}
+
+	// The pool lists its members best first.
 	slices.SortFunc(free, func(a, b *api.GPU) int {
 		return slices.Index(pool.Members, a.UUID) - slices.Index(pool.Members, b.UUID)
 	})
-	result.GPUs, result.Share = closest(free, r.Count)
+	result.GPUs, result.Share = closestSet(free, request.Count)
 	var uuids []string
 	for _, g := range result.GPUs {
 		uuids = append(uuids, g.UUID)
@@ -80,62 +79,96 @@ func Pick(list api.GPUList, r Request) (Result, error) {
 	return result, nil
 }
 
-func (r Request) refusal(g *api.GPU) string {
+// findPool returns a pool, or says why nothing can be picked from it.
+func findPool(list api.GPUList, name string) (*api.Pool, error) {
+	if list.Driver.Paused {
+		return nil, errors.New("gputld is paused, so it cannot see which GPUs are free; run gputl resume")
+	}
+	if list.Driver.Error != nil {
+		return nil, fmt.Errorf("the driver cannot be used: %s", list.Driver.Error.Message)
+	}
+	pool := list.Policy.Pool(name)
+	if pool == nil {
+		return nil, fmt.Errorf("no policy defines the pool %.80q%s", name, suggest.Hint(name, list.Policy.PoolNames()))
+	}
+	return pool, nil
+}
+
+// whyRefused says why a GPU cannot be picked, or returns "" if it can.
+func (r Request) whyRefused(g *api.GPU) string {
 	if !slices.Contains(g.EligibleFor(), r.Pool) {
-		for i := 0; g.Policy != nil && i < len(g.Policy.Pools); i++ {
-			if a := g.Policy.Pools[i]; a.Pool == r.Pool {
-				return strings.Join(a.Reasons, "; ")
-			}
-		}
-		return "it is not eligible"
+		return whyNotEligible(g, r.Pool)
 	}
 	for _, tag := range r.Tags {
 		if g.Registration == nil || !slices.Contains(g.Registration.Tags, tag) {
 			return fmt.Sprintf("it lacks the tag %q", tag)
 		}
 	}
-	total := g.Readings.Get("memory_total_bytes")
+	device := gpu.Device{UUID: g.UUID}
+	totalMemory := g.Readings.Get("memory_total_bytes")
 	switch {
-	case !g.Up || !(&gpu.Device{UUID: g.UUID}).HasUUID():
+	case !g.Up || !device.HasUUID():
 		return "it cannot be read"
-	case r.MinMemoryBytes > 0 && !total.Present():
+	case r.MinMemoryBytes > 0 && !totalMemory.Present():
 		return "its memory cannot be read"
-	case total.Or(0) < r.MinMemoryBytes:
-		return fmt.Sprintf("it has only %s", text.Show("%.2f GiB", 1.0/(1<<30), total))
+	case totalMemory.Or(0) < r.MinMemoryBytes:
+		return "it has only " + text.Show("%.2f GiB", 1.0/(1<<30), totalMemory)
 	case g.Readings.Get("mig_enabled").Or(0) != 0:
 		return "it is in MIG mode, so CUDA cannot use it whole"
 	case g.Readings.Get("compute_mode", "prohibited").Present():
 		return "its compute mode is prohibited"
 	}
-	return user(g)
+	return whyBusy(g)
 }
 
-// Where processes cannot be seen, this much memory or use shows one. Older drivers count up to 1 GiB of their own.
+func whyNotEligible(g *api.GPU, pool string) string {
+	if g.Policy != nil {
+		for _, admission := range g.Policy.Pools {
+			if admission.Pool == pool {
+				return strings.Join(admission.Reasons, "; ")
+			}
+		}
+	}
+	return "it is not eligible"
+}
+
+// Some processes cannot be seen, such as those of another container. More memory in use than busyBytes, or more
+// utilisation than busyRatio, shows that there is one. Older drivers count up to 1 GiB of their own as used.
 const (
 	busyBytes = 1 << 30
 	busyRatio = 0.2
 )
 
-// user says who has a GPU, or returns "" if it is free.
-func user(g *api.GPU) string {
-	others := slices.DeleteFunc(slices.Clone(g.Processes), func(p api.Process) bool { return product.IsDisplayServer(p.Name) })
-	busy := len(others) > 0 || g.Processes == nil && g.Readings.Get("processes").Or(0) > 0
-	for _, w := range g.Workloads {
-		if w.Allocated || busy {
-			return "it is held by " + text.Holder(w.Holder)
+// whyBusy says who or what is using a GPU, or returns "" if the GPU is free.
+func whyBusy(g *api.GPU) string {
+	hasProcess := hasWorkingProcess(g)
+	for _, workload := range g.Workloads {
+		if workload.Allocated || hasProcess {
+			return "it is held by " + text.Holder(workload.Holder)
 		}
 	}
-	used := g.Readings.Get("memory_used_bytes").Or(0)
-	for _, p := range g.Processes {
-		used -= p.MemoryUsedBytes.Or(0)
-	}
-	switch {
-	case busy:
+	if hasProcess {
 		return "a process is on it"
-	case used > busyBytes:
-		return text.MiB(gpu.Some(used)) + " of its memory is in use"
-	case g.Readings.Get("utilization_ratio").Or(0) > busyRatio:
+	}
+	// Any process that is listed here is a display server, whose memory does not count.
+	unexplainedBytes := g.Readings.Get("memory_used_bytes").Or(0)
+	for _, process := range g.Processes {
+		unexplainedBytes -= process.MemoryUsedBytes.Or(0)
+	}
+	if unexplainedBytes > busyBytes {
+		return text.MiB(gpu.Some(unexplainedBytes)) + " of its memory is in use"
+	}
+	if g.Readings.Get("utilization_ratio").Or(0) > busyRatio {
 		return "it is " + text.Use(g.Readings) + " busy"
 	}
 	return ""
+}
+
+// hasWorkingProcess reports whether a process other than a display server is on a GPU. If gputld shows only the number
+// of processes, each of them counts.
+func hasWorkingProcess(g *api.GPU) bool {
+	if g.Processes == nil {
+		return g.Readings.Get("processes").Or(0) > 0
+	}
+	return slices.ContainsFunc(g.Processes, func(p api.Process) bool { return !product.IsDisplayServer(p.Name) })
 }

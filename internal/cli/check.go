@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/api"
+	"github.com/gputl/gputl/internal/render/text"
+)
+
+// verdictExitHelp says, for a help text, what exitFor does.
+const verdictExitHelp = "The exit status is 0 if the node is healthy or degraded, 1 if it is unhealthy, " +
+	"and 2 if its state is unknown."
+
+func declareCheck(d declarer) {
+	cmd := d.command(inspect, "check", "Print the node's verdict in one line, for scripts. "+verdictExitHelp,
+		"check || echo not fit for work")
+	// This does not use asks, because a failure to reach gputld must exit as "unknown" does, not as "unhealthy".
+	d.does(cmd, func(e *env) error {
+		list, err := fetchGPUs(e)
+		if err != nil {
+			if e.format == "text" {
+				// node-problem-detector keeps only standard output, so the error alone would be lost.
+				e.out.write("unknown: no answer from gputld\n")
+			}
+			return exitUnknown(err)
+		}
+		err = e.report(list, func(p *printer) { p.write(safe(verdictLine(list)) + "\n") })
+		return cmp.Or(exitFor(list.Node.State), err)
+	})
+}
+
+func fetchGPUs(e *env) (api.GPUList, error) {
+	client, err := e.client()
+	if err != nil {
+		return api.GPUList{}, err
+	}
+	return client.GPUs(e.ctx)
+}
+
+// verdictLine starts with what matters most, because NHC and node-problem-detector keep only the start of the line.
+func verdictLine(list api.GPUList) string {
+	var parts []string
+	addFindings := func(subject string, findings []health.Finding) {
+		if len(findings) > 0 {
+			parts = append(parts, fmt.Sprintf("%s %s (%s)", subject, joinReasons(findings), findings[0].Action))
+		}
+	}
+	for _, g := range text.WorstFirst(list) {
+		explainedByNode := list.Driver.Error != nil && g.Health.State == health.Unknown
+		if !explainedByNode {
+			addFindings("GPU "+text.Name(g), g.Health.Findings)
+		}
+	}
+	addFindings("node", list.Node.Findings)
+	if list.Driver.Paused {
+		parts = append(parts, "paused")
+	}
+	if list.StoreError != "" {
+		parts = append(parts, "findings are not stored")
+	}
+	if list.Driver.Source == "sim" {
+		parts = append(parts, "simulated")
+	}
+	return text.Join(": ", string(list.Node.State), strings.Join(parts, "; "))
+}
