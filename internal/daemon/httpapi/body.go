@@ -13,40 +13,60 @@ import (
 
 const maxBodyBytes = 16 << 10
 
-// readBody reads JSON. An empty body leaves into as it is.
-func readBody(r *http.Request, into any) *refusal {
+// readBody returns a request's body, and leaves a copy in the request for the next reader.
+func readBody(r *http.Request) ([]byte, *httpError) {
 	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
-	if err == nil {
-		err = decode(body, into)
-	}
 	var tooLarge *http.MaxBytesError
+	switch {
+	case errors.As(err, &tooLarge):
+		return nil, errorf(http.StatusRequestEntityTooLarge, "the request's body is over %d bytes", maxBodyBytes)
+	case err != nil:
+		return nil, errorf(http.StatusBadRequest, "cannot read the request's body: %v", err)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body, nil
+}
+
+// readJSON decodes a request's body. An empty body leaves into as it is.
+func readJSON(r *http.Request, into any) *httpError {
+	body, httpErr := readBody(r)
+	if httpErr != nil {
+		return httpErr
+	}
+	err := decodeStrictly(body, into)
 	var wrongType *json.UnmarshalTypeError
 	switch {
 	case errors.As(err, &wrongType):
-		return refuse(http.StatusBadRequest, "bad JSON: %s cannot be that %s", cmp.Or(wrongType.Field, "the body"), wrongType.Value)
-	case errors.As(err, &tooLarge):
-		return refuse(http.StatusRequestEntityTooLarge, "the body is over %d bytes", maxBodyBytes)
+		field := cmp.Or(wrongType.Field, "the body")
+		return errorf(http.StatusBadRequest, "bad JSON: %s cannot be that %s", field, wrongType.Value)
 	case err != nil && !errors.Is(err, io.EOF):
-		return refuse(http.StatusBadRequest, "bad JSON: %v", err)
+		return errorf(http.StatusBadRequest, "bad JSON: %v", err)
+	}
+	return nil
+}
+
+func decodeStrictly(body []byte, into any) error {
+	// The decoder would quietly replace what is not Unicode.
+	if !utf8.Valid(body) || hasLoneSurrogate(body) {
+		return errors.New("the text is not valid Unicode")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if rest := bytes.TrimSpace(body[decoder.InputOffset():]); len(rest) > 0 {
+		return errors.New("more follows the first value")
 	}
 	return nil
 }
 
 var (
-	soundEscapes = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
-	surrogate    = regexp.MustCompile(`(?i)\\ud[89a-f]`)
+	// validEscape matches an escaped backslash, or an escaped pair of UTF-16 surrogates.
+	validEscape     = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
+	surrogateEscape = regexp.MustCompile(`(?i)\\ud[89a-f]`)
 )
 
-func decode(body []byte, into any) error {
-	// The decoder would quietly replace what is not Unicode.
-	if !utf8.Valid(body) || surrogate.Match(soundEscapes.ReplaceAll(body, nil)) {
-		return errors.New("the text is not valid Unicode")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil && len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
-		err = errors.New("more follows the first value")
-	}
-	return err
+func hasLoneSurrogate(body []byte) bool {
+	return surrogateEscape.Match(validEscape.ReplaceAll(body, nil))
 }

@@ -1,58 +1,71 @@
 package httpapi
 
 import (
+	"io"
 	"net/http"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 )
 
-// spare keeps writers that a sync.Pool would drop between two scrapes. Each is most of a megabyte, so gpusim's nodes share them.
-var spare = make(chan *gzip.Writer, 2)
-
-// compressed stands in for promhttp's gzip, whose level would take a fifth of a scrape's time.
-func compressed(h http.Handler) http.Handler {
+// compressed replaces promhttp's gzip, whose level cannot be set. BenchmarkScrape compares the two.
+func compressed(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Add("Vary", "Accept-Encoding")
-		if !takesGzip(r.Header.Get("Accept-Encoding")) {
-			h.ServeHTTP(w, r)
+		if !acceptsGzip(r.Header.Get("Accept-Encoding")) {
+			handler.ServeHTTP(w, r)
 			return
 		}
 		w.Header().Set("Content-Encoding", "gzip")
-		var z *gzip.Writer
-		select {
-		case z = <-spare:
-			z.Reset(w)
-		default:
-			z, _ = gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is a valid one.
-		}
-		h.ServeHTTP(gzipAnswer{w, z}, r)
-		_ = z.Close() // It fails only if the client has gone.
-		select {
-		case spare <- z:
-		default:
-		}
+		compressor := takeCompressor(w)
+		handler.ServeHTTP(gzipResponse{ResponseWriter: w, compressor: compressor}, r)
+		_ = compressor.Close() // It fails only if the client has gone.
+		keepCompressor(compressor)
 	})
 }
 
-func takesGzip(accepted string) bool {
-	for item := range strings.SplitSeq(strings.ReplaceAll(accepted, " ", ""), ",") {
-		if name, weight, weighed := strings.Cut(item, ";q="); name == "gzip" {
-			return !weighed || strings.Trim(weight, "0.") != ""
+func acceptsGzip(acceptEncoding string) bool {
+	for item := range strings.SplitSeq(strings.ReplaceAll(acceptEncoding, " ", ""), ",") {
+		name, weight, hasWeight := strings.Cut(item, ";q=")
+		if name == "gzip" {
+			refused := hasWeight && strings.Trim(weight, "0.") == ""
+			return !refused
 		}
 	}
 	return false
 }
 
-type gzipAnswer struct {
-	http.ResponseWriter
-	z *gzip.Writer
+// spareCompressors keeps compressors that a sync.Pool would drop between two scrapes. Each takes most of a megabyte,
+// so all servers in a process, such as gpusim's nodes, share them.
+var spareCompressors = make(chan *gzip.Writer, 2)
+
+func takeCompressor(out io.Writer) *gzip.Writer {
+	select {
+	case compressor := <-spareCompressors:
+		compressor.Reset(out)
+		return compressor
+	default:
+		compressor, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // It fails only for an invalid level.
+		return compressor
+	}
 }
 
-func (a gzipAnswer) Write(p []byte) (int, error) { return a.z.Write(p) }
+func keepCompressor(compressor *gzip.Writer) {
+	select {
+	case spareCompressors <- compressor:
+	default:
+	}
+}
 
-// WriteHeader says it again, since promhttp takes the encoding off an error.
-func (a gzipAnswer) WriteHeader(status int) {
-	a.Header().Set("Content-Encoding", "gzip")
-	a.ResponseWriter.WriteHeader(status)
+type gzipResponse struct {
+	http.ResponseWriter
+	compressor *gzip.Writer
+}
+
+func (r gzipResponse) Write(p []byte) (int, error) { return r.compressor.Write(p) }
+
+// WriteHeader sets the encoding again, because promhttp removes that header when it reports an error.
+func (r gzipResponse) WriteHeader(status int) {
+	r.Header().Set("Content-Encoding", "gzip")
+	r.ResponseWriter.WriteHeader(status)
 }

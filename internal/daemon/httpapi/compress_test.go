@@ -11,14 +11,24 @@ import (
 )
 
 func TestCompression(t *testing.T) {
-	h := compressed(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { Must(io.WriteString(w, "text")) }))
-	for accepted, want := range map[string]bool{"": false, "gzip": true, "br, gzip;q=0.5": true, "gzip; q=0.0": false, "zstd": false} {
-		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
-		r.Header.Set("Accept-Encoding", accepted)
-		h.ServeHTTP(w, r)
-		Equal(t, accepted, w.Header().Get("Content-Encoding") == "gzip", want)
-		var body io.Reader = w.Body
-		if want {
+	handler := compressed(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		Must(io.WriteString(w, "text"))
+	}))
+	for accepted, wantEncoding := range map[string]string{
+		"":               "",
+		"gzip":           "gzip",
+		"br, gzip;q=0.5": "gzip",
+		"gzip; q=0.0":    "",
+		"zstd":           "",
+	} {
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
+		request.Header.Set("Accept-Encoding", accepted)
+		response := httptest.NewRecorder()
+		handler.ServeHTTP(response, request)
+
+		Equal(t, "encoding for "+accepted, response.Header().Get("Content-Encoding"), wantEncoding)
+		var body io.Reader = response.Body
+		if wantEncoding == "gzip" {
 			body = Must(gzip.NewReader(body))
 		}
 		Equal(t, "body", string(Must(io.ReadAll(body))), "text")

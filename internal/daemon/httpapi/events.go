@@ -10,53 +10,80 @@ import (
 	"github.com/gputl/gputl/internal/api"
 )
 
-const defaultPage, maxPage = 100, 1000
+const (
+	defaultPageSize = 100
+	maxPageSize     = 1000
+	// afterAllEvents is above the id of every event.
+	afterAllEvents = 1 << 63
+)
 
-func (v view) events(r *http.Request) (any, *refusal) {
-	limit, refused := number(r, "limit", defaultPage, maxPage)
-	if refused != nil {
-		return nil, refused
-	}
-	before, refused := number(r, "before", 1<<63, 1<<63)
-	if refused != nil {
-		return nil, refused
-	}
-	wanted := func(health.Event) bool { return true }
-	if id := v.idOf(r.URL.Query().Get("gpu")); id != "" {
-		g, refused := find(v.Monitor.Refresh().Snapshot, id)
-		if refused != nil {
-			return nil, refused
-		}
-		wanted = func(e health.Event) bool { return e.UUID == g.UUID || e.UUID == "" && e.PCIBusID == g.PCIBusID }
-	}
-	return v.eventPage(limit, before, wanted), nil
+// An eventQuery selects one page of events.
+type eventQuery struct {
+	limit    uint64
+	beforeID uint64
+	// gpu is nil for the events of the whole node.
+	gpu *gpu.GPU
 }
 
-func (v view) eventPage(limit, before uint64, wanted func(health.Event) bool) api.EventPage {
+func (q eventQuery) matches(event health.Event) bool {
+	switch {
+	case event.ID >= q.beforeID:
+		return false
+	case q.gpu == nil || event.UUID == q.gpu.UUID:
+		return true
+	default:
+		return event.UUID == "" && event.PCIBusID == q.gpu.PCIBusID
+	}
+}
+
+func (v view) events(r *http.Request, id string) (any, *httpError) {
+	limit, err := numberInQuery(r, "limit", defaultPageSize, maxPageSize)
+	if err != nil {
+		return nil, err
+	}
+	beforeID, err := numberInQuery(r, "before", afterAllEvents, afterAllEvents)
+	if err != nil {
+		return nil, err
+	}
+	query := eventQuery{limit: limit, beforeID: beforeID}
+	if id != "" {
+		query.gpu, err = findGPU(v.Monitor.Refresh().Snapshot, id)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return v.eventPage(query), nil
+}
+
+// eventPage returns the events that match a query, newest first.
+func (v view) eventPage(query eventQuery) api.EventPage {
 	page := api.EventPage{Events: []health.Event{}}
-	for _, e := range slices.Backward(v.Monitor.Events()) {
-		if e.ID >= before || !wanted(e) {
+	for _, event := range slices.Backward(v.Monitor.Events()) {
+		if !query.matches(event) {
 			continue
 		}
-		if uint64(len(page.Events)) == limit {
-			page.Next = page.Events[limit-1].ID
+		if uint64(len(page.Events)) == query.limit {
+			page.Next = page.Events[query.limit-1].ID
 			break
 		}
 		if !v.showProcesses {
-			e.PID, e.Process, e.Line = gpu.Optional[int]{}, "", ""
+			event.PID = gpu.Optional[int]{}
+			event.Process = ""
+			event.Line = ""
 		}
-		page.Events = append(page.Events, e)
+		page.Events = append(page.Events, event)
 	}
 	return page
 }
 
-func number(r *http.Request, name string, fallback, most uint64) (uint64, *refusal) {
-	if !r.URL.Query().Has(name) {
+func numberInQuery(r *http.Request, name string, fallback, highest uint64) (uint64, *httpError) {
+	query := r.URL.Query()
+	if !query.Has(name) {
 		return fallback, nil
 	}
-	n, err := strconv.ParseUint(r.URL.Query().Get(name), 10, 64)
-	if err != nil || n < 1 || n > most {
-		return 0, refuse(http.StatusBadRequest, "%s must be a whole number from 1 to %d", name, most)
+	number, err := strconv.ParseUint(query.Get(name), 10, 64)
+	if err != nil || number < 1 || number > highest {
+		return 0, errorf(http.StatusBadRequest, "%s must be a whole number from 1 to %d", name, highest)
 	}
-	return n, nil
+	return number, nil
 }

@@ -1,117 +1,112 @@
 package httpapi
 
 import (
-	"bytes"
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 const (
-	// maxClients is for each listener, so that no crowd at one keeps an operator from another.
-	maxClients = 256
-	// maxAtWork is how many scrapes of a listener are worked on at once, and how many other reads.
-	maxAtWork = 4
+	// maxConnections applies to each listener, so that a flood on one does not keep an operator from another.
+	maxConnections = 256
+	maxHeaderBytes = 64 << 10
 
-	headerTimeout  = 10 * time.Second
-	requestTimeout = 30 * time.Second
-	answerTimeout  = time.Minute
-	idleTimeout    = 5 * time.Minute
+	headerTimeout   = 10 * time.Second
+	requestTimeout  = 30 * time.Second
+	responseTimeout = time.Minute
+	idleTimeout     = 5 * time.Minute
 )
 
-func limitedServer(h http.Handler) *http.Server {
+// newHTTPServer returns the server for one listener, with limits on its clients' number and time.
+func newHTTPServer(handler http.Handler) *http.Server {
+	limit := &connectionLimit{open: map[net.Conn]connection{}, countByHost: map[string]int{}}
 	return &http.Server{
-		Handler: h, ConnState: (&crowd{since: map[net.Conn]arrival{}, perHost: map[string]int{}}).note, MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: answerTimeout, IdleTimeout: idleTimeout,
+		Handler:           handler,
+		ConnState:         limit.track,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      responseTimeout,
+		IdleTimeout:       idleTimeout,
 	}
 }
 
-// A crowd caps a listener's connections. To refuse a new one would let slow clients keep Prometheus
-// out, so it closes an old one: that which has been still for longest, of the host that has the most.
-type crowd struct {
-	mu      sync.Mutex
-	since   map[net.Conn]arrival
-	perHost map[string]int
-	clock   uint64
-}
-
-type arrival struct {
-	host  string
+// A connectionLimit caps the connections of one listener. At the cap it closes an old connection to admit the new one.
+// netutil.LimitListener makes the new one wait instead, which lets idle clients keep Prometheus out:
+// TestConnectionLimitBesideLimitListener compares the two.
+type connectionLimit struct {
+	mu          sync.Mutex
+	open        map[net.Conn]connection
+	countByHost map[string]int
+	// clock counts changes of state. It puts them in order without reading the time.
 	clock uint64
 }
 
-func (c *crowd) note(conn net.Conn, state http.ConnState) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.clock++
-	switch known, ok := c.since[conn]; {
-	case state == http.StateNew:
-		if len(c.since) >= maxClients {
-			c.makeRoom()
-		}
-		host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-		c.since[conn] = arrival{host, c.clock}
-		c.perHost[host]++
-	case !ok:
-	case state == http.StateClosed || state == http.StateHijacked:
-		c.drop(conn)
-	default:
-		c.since[conn] = arrival{known.host, c.clock}
+type connection struct {
+	host string
+	// lastActive is the value of the clock when the connection last changed its state.
+	lastActive uint64
+}
+
+// track is the server's ConnState hook.
+func (l *connectionLimit) track(conn net.Conn, state http.ConnState) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clock++
+	if state == http.StateNew {
+		l.add(conn)
+		return
+	}
+	known, isOpen := l.open[conn]
+	if !isOpen {
+		return // It was evicted.
+	}
+	if state == http.StateClosed || state == http.StateHijacked {
+		l.remove(conn)
+		return
+	}
+	known.lastActive = l.clock
+	l.open[conn] = known
+}
+
+func (l *connectionLimit) add(conn net.Conn) {
+	if len(l.open) >= maxConnections {
+		l.evictOne()
+	}
+	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String()) // All clients of a Unix socket count as the host "".
+	l.open[conn] = connection{host: host, lastActive: l.clock}
+	l.countByHost[host]++
+}
+
+func (l *connectionLimit) remove(conn net.Conn) {
+	host := l.open[conn].host
+	delete(l.open, conn)
+	l.countByHost[host]--
+	if l.countByHost[host] == 0 {
+		delete(l.countByHost, host)
 	}
 }
 
-func (c *crowd) makeRoom() {
+// evictOne finds the host with the most connections, and closes its least recently active one.
+func (l *connectionLimit) evictOne() {
 	var victim net.Conn
-	var worst arrival
-	for conn, a := range c.since {
-		if more := c.perHost[a.host] - c.perHost[worst.host]; victim == nil || more > 0 || more == 0 && a.clock < worst.clock {
-			victim, worst = conn, a
+	for conn, candidate := range l.open {
+		if victim == nil || l.evictsBefore(candidate, l.open[victim]) {
+			victim = conn
 		}
 	}
-	c.drop(victim)
-	// TLS would first try to say goodbye, to a client that may not listen.
-	if wrapped, ok := victim.(interface{ NetConn() net.Conn }); ok {
-		victim = wrapped.NetConn()
+	l.remove(victim)
+	// Closing a TLS connection would first write an alert, which blocks if the client does not read.
+	if tlsConn, ok := victim.(interface{ NetConn() net.Conn }); ok {
+		victim = tlsConn.NetConn()
 	}
 	_ = victim.Close()
 }
 
-func (c *crowd) drop(conn net.Conn) {
-	host := c.since[conn].host
-	delete(c.since, conn)
-	if c.perHost[host]--; c.perHost[host] == 0 {
-		delete(c.perHost, host)
+func (l *connectionLimit) evictsBefore(a, b connection) bool {
+	if l.countByHost[a.host] != l.countByHost[b.host] {
+		return l.countByHost[a.host] > l.countByHost[b.host]
 	}
+	return a.lastActive < b.lastActive
 }
-
-// A lane bounds how many requests are worked on at once. An answer is
-// sent only after its place is given up, so a slow reader holds up nobody.
-type lane chan struct{}
-
-func (l lane) around(h http.Handler) http.Handler {
-	var lastSize atomic.Int64
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case l <- struct{}{}:
-		case <-r.Context().Done():
-			return
-		}
-		held := &heldAnswer{ResponseWriter: w}
-		held.body.Grow(int(lastSize.Load()) * 9 / 8)
-		func() {
-			defer func() { <-l }()
-			h.ServeHTTP(held, r)
-		}()
-		lastSize.Store(int64(held.body.Len()))
-		_, _ = held.body.WriteTo(w) // It fails only if the client has gone.
-	})
-}
-
-type heldAnswer struct {
-	http.ResponseWriter
-	body bytes.Buffer
-}
-
-func (a *heldAnswer) Write(p []byte) (int, error) { return a.body.Write(p) }

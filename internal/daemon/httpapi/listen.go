@@ -11,55 +11,47 @@ import (
 	"github.com/prometheus/exporter-toolkit/web"
 )
 
-// drainTimeout is how long requests under way get at shutdown. With the
-// Sampler's own wait it keeps an exit under 5 s.
-const drainTimeout = time.Second
+// shutdownTimeout is how long requests in flight get to finish. Together with the sampler's own wait, it keeps an exit
+// under 5 s.
+const shutdownTimeout = time.Second
 
 // Listeners says where to serve.
 type Listeners struct {
-	// Web is the metrics port. Its TLS and basic auth hold for the API port too.
+	// Web configures the metrics port. Its TLS and basic auth apply to the API port too.
 	Web *web.FlagConfig
-	// Activated, if not empty, are systemd's sockets, which replace Web's addresses.
+	// Activated holds the sockets that systemd passed, if any. They replace Web's addresses.
 	Activated []net.Listener
-	// APIAddress and Socket may be empty.
-	APIAddress, Socket string
+	// APIAddress is empty if there is no API port.
+	APIAddress string
+	// Socket is the path of the Unix socket. It is empty if there is none.
+	Socket string
 }
 
 // Serve serves until ctx ends or the metrics port fails. Trouble with the other listeners is only logged.
-func (s *Server) Serve(ctx context.Context, l Listeners) error {
-	if err := web.Validate(*l.Web.WebConfigFile); err != nil {
-		return fmt.Errorf("read --web.config.file %s: %w", *l.Web.WebConfigFile, err)
+func (s *Server) Serve(ctx context.Context, listeners Listeners) error {
+	configFile := *listeners.Web.WebConfigFile
+	if err := web.Validate(configFile); err != nil {
+		return fmt.Errorf("read --web.config.file %s: %w", configFile, err)
 	}
-	public, local, socket := limitedServer(s.Handler(Public)), limitedServer(s.Handler(Local)), limitedServer(s.Handler(Socket))
-	defer shutDown(public, local, socket)
+	metricsServer := newHTTPServer(s.Handler(Public))
+	apiServer := newHTTPServer(s.Handler(Local))
+	socketServer := newHTTPServer(s.Handler(Socket))
+	defer shutDown(metricsServer, apiServer, socketServer)
 
-	if l.Socket != "" {
-		if listener, err := listenOnSocket(ctx, l.Socket); err != nil {
+	// The socket is opened first, so that it is there by the time that a port answers.
+	if listeners.Socket != "" {
+		socket, err := listenOnSocket(ctx, listeners.Socket)
+		if err != nil {
 			s.Log.Error("going on without the socket", "err", fmt.Errorf("%w; set --api.socket", err))
 		} else {
-			defer func() { _ = listener.Close() }()    // This removes its file.
-			go func() { _ = socket.Serve(listener) }() // It ends only with the listener.
+			defer func() { _ = socket.Close() }()          // Closing the socket removes its file.
+			go func() { _ = socketServer.Serve(socket) }() // Serve fails only when the socket is closed.
 		}
 	}
-
 	failed := make(chan error, 1)
-	go func() {
-		if len(l.Activated) > 0 {
-			failed <- web.ServeMultiple(l.Activated, public, l.Web, s.Log)
-		} else {
-			failed <- web.ListenAndServe(public, l.Web, s.Log)
-		}
-	}()
-	if l.APIAddress != "" {
-		go func() {
-			listener, err := net.Listen("tcp", l.APIAddress)
-			if err == nil {
-				err = web.Serve(listener, local, l.Web, s.Log.With("listener", "api"))
-			}
-			if !errors.Is(err, http.ErrServerClosed) {
-				s.Log.Error("going on without the API port", "err", fmt.Errorf("%w; set --api.listen-address", err))
-			}
-		}()
+	go func() { failed <- s.serveMetricsPort(metricsServer, listeners) }()
+	if listeners.APIAddress != "" {
+		go s.serveAPIPort(apiServer, listeners)
 	}
 
 	select {
@@ -70,12 +62,29 @@ func (s *Server) Serve(ctx context.Context, l Listeners) error {
 	}
 }
 
+func (s *Server) serveMetricsPort(server *http.Server, listeners Listeners) error {
+	if len(listeners.Activated) > 0 {
+		return web.ServeMultiple(listeners.Activated, server, listeners.Web, s.Log)
+	}
+	return web.ListenAndServe(server, listeners.Web, s.Log)
+}
+
+func (s *Server) serveAPIPort(server *http.Server, listeners Listeners) {
+	listener, err := net.Listen("tcp", listeners.APIAddress)
+	if err == nil {
+		err = web.Serve(listener, server, listeners.Web, s.Log.With("listener", "api"))
+	}
+	if !errors.Is(err, http.ErrServerClosed) {
+		s.Log.Error("going on without the API port", "err", fmt.Errorf("%w; set --api.listen-address", err))
+	}
+}
+
 func shutDown(servers ...*http.Server) {
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()
 	for _, server := range servers {
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close() // The process is ending.
+		if err := server.Shutdown(ctx); err != nil {
+			_ = server.Close() // The process is ending, so an error changes nothing.
 		}
 	}
 }

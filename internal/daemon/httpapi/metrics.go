@@ -15,28 +15,23 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-// dcgmGroup is what collect[] calls dcgm-exporter's names.
+// dcgmGroup is the name in collect[] of dcgm-exporter's metrics.
 const dcgmGroup = "dcgm"
 
 // metrics serves all groups that are on, or those of them that collect[] names.
 func (s *Server) metrics() http.Handler {
-	on := slices.Concat(s.Groups, slices.Sorted(maps.Keys(s.Collectors)))
-	if s.DCGMOnly {
-		on = nil
-	}
-	if s.DCGM != nil {
-		on = append(slices.Clip(on), dcgmGroup)
-	}
-	all := sync.OnceValue(func() http.Handler { return s.exporter(on) })
+	enabled := s.enabledGroups()
+	exporterOfAll := sync.OnceValue(func() http.Handler { return s.exporter(enabled) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		wanted := r.URL.Query()["collect[]"]
 		if len(wanted) == 0 {
-			all().ServeHTTP(w, r)
+			exporterOfAll().ServeHTTP(w, r)
 			return
 		}
 		for _, name := range wanted {
-			if !slices.Contains(on, name) {
-				api.WriteError(w, http.StatusBadRequest, "collect[]: %.80q is unknown or off; these are on: %s", name, strings.Join(on, ", "))
+			if !slices.Contains(enabled, name) {
+				api.WriteError(w, http.StatusBadRequest,
+					"collect[]: %.80q is unknown or off; these are on: %s", name, strings.Join(enabled, ", "))
 				return
 			}
 		}
@@ -44,24 +39,46 @@ func (s *Server) metrics() http.Handler {
 	})
 }
 
-func (s *Server) exporter(groups []string) http.Handler {
-	var gatherer series.Gatherer
-	if slices.Contains(groups, dcgmGroup) {
-		gatherer.Own = append(gatherer.Own, s.DCGM)
-	}
+// enabledGroups returns all names that collect[] accepts.
+func (s *Server) enabledGroups() []string {
+	var groups []string
 	if !s.DCGMOnly {
-		readings := slices.DeleteFunc(slices.Clone(groups), func(name string) bool { return !slices.Contains(s.Groups, name) })
-		gatherer.Own = append(gatherer.Own, collector.New(s.Sampler, collector.WithOnlyGroups(readings...)))
-		for name, c := range s.Collectors {
-			if slices.Contains(groups, name) {
-				gatherer.Own = append(gatherer.Own, c)
-			}
-		}
-		gatherer.Others = s.Runtime
+		groups = slices.Concat(s.Groups, slices.Sorted(maps.Keys(s.Collectors)))
 	}
-	return compressed(promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
+	if s.DCGM != nil {
+		groups = append(groups, dcgmGroup)
+	}
+	return groups
+}
+
+func (s *Server) exporter(groups []string) http.Handler {
+	return compressed(promhttp.HandlerFor(s.gatherer(groups), promhttp.HandlerOpts{
 		DisableCompression: true,
 		ErrorHandling:      promhttp.ContinueOnError,
 		ErrorLog:           slog.NewLogLogger(s.Log.Handler(), slog.LevelError),
 	}))
+}
+
+func (s *Server) gatherer(groups []string) series.Gatherer {
+	var gatherer series.Gatherer
+	if slices.Contains(groups, dcgmGroup) {
+		gatherer.Own = append(gatherer.Own, s.DCGM)
+	}
+	if s.DCGMOnly {
+		return gatherer
+	}
+	var readingGroups []string
+	for _, name := range s.Groups {
+		if slices.Contains(groups, name) {
+			readingGroups = append(readingGroups, name)
+		}
+	}
+	gatherer.Own = append(gatherer.Own, collector.New(s.Sampler, collector.WithOnlyGroups(readingGroups...)))
+	for name, other := range s.Collectors {
+		if slices.Contains(groups, name) {
+			gatherer.Own = append(gatherer.Own, other)
+		}
+	}
+	gatherer.Others = s.Runtime
+	return gatherer
 }

@@ -7,19 +7,73 @@ import (
 	"github.com/gputl/gputl/internal/api"
 )
 
-func (v view) plan(r *http.Request) (any, *refusal) {
-	steps, refused := v.planFor(v.idOf(r.URL.Query().Get("gpu")))
-	return v.optimization(steps), refused
+func (s *Server) plan(_ *http.Request, id string) (any, *httpError) {
+	steps, err := s.planFor(id)
+	if err != nil {
+		return nil, err
+	}
+	return s.optimization(steps), nil
 }
 
-// planFor returns the plan for one GPU, or with "" for all.
-func (s *Server) planFor(id string) ([]api.Step, *refusal) {
+func (s *Server) apply(r *http.Request, id string) (any, *httpError) {
+	if err := s.checkSettingsRequest(r); err != nil {
+		return nil, err
+	}
+	plan, err := s.planFor(id)
+	if err != nil {
+		return nil, err
+	}
+	steps := s.Optimizer.Apply(plan)
+	s.refreshAdvice()
+	return s.optimization(steps), nil
+}
+
+func (s *Server) revert(r *http.Request, id string) (any, *httpError) {
+	if err := s.checkSettingsRequest(r); err != nil {
+		return nil, err
+	}
+	uuid := ""
+	if id != "" {
+		g, err := findGPU(s.Sampler.Snapshot(), id)
+		if err != nil {
+			return nil, err
+		}
+		uuid = g.UUID
+	}
+	steps, err := s.Optimizer.Revert(s.Monitor.Refresh().Snapshot, uuid)
+	if err != nil {
+		return nil, errorf(http.StatusInsufficientStorage, "the record of changes cannot be read: %v", err)
+	}
+	s.refreshAdvice()
+	return s.optimization(steps), nil
+}
+
+// checkSettingsRequest returns an error if a request to change settings is malformed, or cannot be served now.
+func (s *Server) checkSettingsRequest(r *http.Request) *httpError {
+	// A misspelt gpu_id must not be taken as a request for all GPUs.
+	if err := readJSON(r, &api.OptimizeRequest{}); err != nil {
+		return err
+	}
+	snapshot := s.Sampler.Snapshot()
+	switch {
+	case !s.AllowApply:
+		return errorf(http.StatusForbidden, "gputld changes no setting unless it is started with --policy.allow-apply")
+	case snapshot.Paused:
+		return errorf(http.StatusConflict, "gputld is paused; run gputl resume")
+	case snapshot.DriverError != nil:
+		return errorf(http.StatusConflict, "the driver cannot be used: %v", snapshot.DriverError)
+	}
+	return nil
+}
+
+// planFor returns the plan for one GPU, or for all if id is "".
+func (s *Server) planFor(id string) ([]api.Step, *httpError) {
 	report := s.Monitor.Refresh()
 	gpus := report.Snapshot.GPUs
 	if id != "" {
-		g, refused := find(report.Snapshot, id)
-		if refused != nil {
-			return nil, refused
+		g, err := findGPU(report.Snapshot, id)
+		if err != nil {
+			return nil, err
 		}
 		gpus = []gpu.GPU{*g}
 	}
@@ -29,52 +83,14 @@ func (s *Server) planFor(id string) ([]api.Step, *refusal) {
 	return s.Optimizer.Plan(gpus, s.Policy.Decide(report)), nil
 }
 
+// refreshAdvice evaluates the policy again, so that advice which has just been followed leaves the metrics.
+func (s *Server) refreshAdvice() {
+	if s.Policy != nil {
+		s.Policy.Decide(s.reevaluate())
+	}
+}
+
 func (s *Server) optimization(steps []api.Step) api.Optimization {
 	standing, history := s.Optimizer.Record()
 	return api.Optimization{AllowApply: s.AllowApply, Steps: steps, Standing: standing, History: history}
-}
-
-// adjust answers a request to change settings.
-func (s *Server) adjust(r *http.Request, change func(id string) ([]api.Step, *refusal)) (any, *refusal) {
-	var request api.OptimizeRequest
-	if refused := readBody(r, &request); refused != nil {
-		return nil, refused
-	}
-	switch snapshot := s.Sampler.Snapshot(); {
-	case !s.AllowApply:
-		return nil, refuse(http.StatusForbidden, "gputld changes no setting unless it is started with --policy.allow-apply")
-	case snapshot.Paused:
-		return nil, refuse(http.StatusConflict, "gputld is paused; run gputl resume")
-	case snapshot.DriverError != nil:
-		return nil, refuse(http.StatusConflict, "the driver cannot be used: %v", snapshot.DriverError)
-	}
-	steps, refused := change(s.idOf(string(request.GPUID)))
-	if s.Policy != nil {
-		s.Policy.Decide(s.rejudge()) // So that advice that has been followed leaves the metrics.
-	}
-	return s.optimization(steps), refused
-}
-
-func (s *Server) apply(r *http.Request) (any, *refusal) {
-	return s.adjust(r, func(id string) ([]api.Step, *refusal) {
-		plan, refused := s.planFor(id)
-		return s.Optimizer.Apply(plan), refused
-	})
-}
-
-func (s *Server) revert(r *http.Request) (any, *refusal) {
-	return s.adjust(r, func(id string) ([]api.Step, *refusal) {
-		if id != "" {
-			g, refused := find(s.Sampler.Snapshot(), id)
-			if refused != nil {
-				return nil, refused
-			}
-			id = g.UUID
-		}
-		steps, err := s.Optimizer.Revert(s.Monitor.Refresh().Snapshot, id)
-		if err != nil {
-			return nil, refuse(http.StatusInsufficientStorage, "the record of changes cannot be read: %v", err)
-		}
-		return steps, nil
-	})
 }

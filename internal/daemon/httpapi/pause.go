@@ -8,28 +8,29 @@ import (
 )
 
 const (
-	// A pause that was forgotten must not leave a node unwatched for long.
-	defaultPause, maxPause = 10 * time.Minute, 24 * time.Hour
+	defaultPause = 10 * time.Minute
+	// maxPause keeps a forgotten pause from leaving a node unwatched for long.
+	maxPause = 24 * time.Hour
 )
 
-func (s *Server) pause(r *http.Request) (any, *refusal) {
+func (s *Server) pause(r *http.Request) (any, *httpError) {
 	request := api.PauseRequest{Seconds: defaultPause.Seconds()}
-	if refused := readBody(r, &request); refused != nil {
-		return nil, refused
+	if err := readJSON(r, &request); err != nil {
+		return nil, err
 	}
 	if request.Seconds < 1 || request.Seconds > maxPause.Seconds() {
-		return nil, refuse(http.StatusBadRequest, "a pause lasts from 1 s to %.0f hours", maxPause.Hours())
+		return nil, errorf(http.StatusBadRequest, "a pause lasts from 1 s to %.0f hours", maxPause.Hours())
 	}
 	length := time.Duration(request.Seconds * float64(time.Second))
 	until := time.Now().Add(length)
 	if err := s.Sampler.Pause(length); err != nil {
-		return nil, refuse(http.StatusConflict, "cannot pause: %v; stop gputld to let go of the GPUs", err)
+		return nil, errorf(http.StatusConflict, "cannot pause: %v; stop gputld to let go of the GPUs", err)
 	}
 	s.Monitor.Refresh()
 	return api.Pause{Paused: true, Until: until}, nil
 }
 
-func (s *Server) resume(*http.Request) (any, *refusal) {
+func (s *Server) resume(*http.Request) (any, *httpError) {
 	s.Sampler.Resume()
 	s.Monitor.Refresh()
 	return api.Pause{}, nil

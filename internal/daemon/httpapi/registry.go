@@ -11,50 +11,55 @@ import (
 	"github.com/gputl/gputl/registry"
 )
 
-func (s *Server) register(r *http.Request) (any, *refusal) {
+func (s *Server) register(r *http.Request, id string) (any, *httpError) {
 	var request api.RegisterRequest
-	if refused := readBody(r, &request); refused != nil {
-		return nil, refused
+	if err := readJSON(r, &request); err != nil {
+		return nil, err
 	}
-	if request.GPUID == "" {
-		return nil, refuse(http.StatusBadRequest, "gpu_id is missing; it is an index, a UUID, a PCI address or a registered name")
+	if id == "" {
+		return nil, errorf(http.StatusBadRequest,
+			"gpu_id is missing; it is an index, a UUID, a PCI address or a registered name")
 	}
-	entry, err := s.Registry.Register(s.idOf(string(request.GPUID)), registry.Change{Name: request.Name, Pool: request.Pool, Tags: request.Tags})
+	change := registry.Change{Name: request.Name, Pool: request.Pool, Tags: request.Tags}
+	entry, err := s.Registry.Register(id, change)
 	if err != nil {
-		return nil, registryRefusal(err)
+		return nil, registryError(err)
 	}
-	answer, list := s.afterRegistry(entry)
-	answer.Registration = &entry.Registration
+	result, list := s.afterRegistryChange(entry)
+	result.Registration = &entry.Registration
 	if entry.Pool != "" && list.Policy.Pool(entry.Pool) == nil {
 		warning := fmt.Sprintf("no policy defines the pool %q, so the GPU is eligible for none", entry.Pool)
-		answer.Warnings = append(answer.Warnings, warning+suggest.Hint(entry.Pool, list.Policy.PoolNames()))
+		result.Warnings = append(result.Warnings, warning+suggest.Hint(entry.Pool, list.Policy.PoolNames()))
 		s.Log.Warn(warning, "uuid", entry.Device.UUID)
 	}
-	return answer, nil
+	return result, nil
 }
 
-func (s *Server) unregister(r *http.Request) (any, *refusal) {
-	entry, err := s.Registry.Unregister(s.idOf(r.PathValue("id")))
+func (s *Server) unregister(_ *http.Request, id string) (any, *httpError) {
+	entry, err := s.Registry.Unregister(id)
 	if err != nil {
-		return nil, registryRefusal(err)
+		return nil, registryError(err)
 	}
-	answer, list := s.afterRegistry(entry)
-	if list.Find(answer.UUID) != nil && answer.Status == gpu.StatusMissing {
-		answer.Warnings = append(answer.Warnings, "it is still missed, since it was seen here before; if it was removed on purpose, run gputl forget "+answer.UUID)
+	result, list := s.afterRegistryChange(entry)
+	if list.Find(result.UUID) != nil && result.Status == gpu.StatusMissing {
+		warning := "the GPU is still reported as missing, because it was seen on this node before; " +
+			"if it was removed on purpose, run gputl forget " + result.UUID
+		result.Warnings = append(result.Warnings, warning)
 	}
-	return answer, nil
+	return result, nil
 }
 
-// afterRegistry returns the GPU of a registration that has just changed, once verdicts and pools know of that.
-func (s *Server) afterRegistry(entry gpu.Registered) (api.Registered, api.GPUList) {
-	list := s.listOf(s.rejudge(), true)
+// afterRegistryChange brings verdicts and pools up to date with a changed registration. It returns the GPU of that
+// registration, and the list of all GPUs.
+func (s *Server) afterRegistryChange(entry gpu.Registered) (api.Registered, api.GPUList) {
+	list := s.listGPUs(s.reevaluate(), withProcesses)
 	if g := list.Find(entry.Device.UUID); g != nil {
 		return api.Registered{GPU: *g}, list
 	}
 	return api.Registered{GPU: api.Unlisted(entry.Device)}, list
 }
 
-func registryRefusal(err error) *refusal {
+func registryError(err error) *httpError {
 	status := http.StatusInsufficientStorage
 	switch {
 	case errors.Is(err, gpu.ErrUnknownGPU), errors.Is(err, registry.ErrNotRegistered):
@@ -64,5 +69,5 @@ func registryRefusal(err error) *refusal {
 	case errors.Is(err, registry.ErrNoUUID):
 		status = http.StatusConflict
 	}
-	return refuse(status, "%v", err)
+	return errorf(status, "%v", err)
 }

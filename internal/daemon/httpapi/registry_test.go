@@ -23,12 +23,29 @@ func post(h http.Handler, path, body string) (int, string) {
 func TestBadRegistrationsChangeNothing(t *testing.T) {
 	h := newServer(t).Handler(httpapi.Socket)
 	post(h, "/api/v1/register", `{"gpu_id": 0, "name": "kept"}`)
+	withName := func(length int) string { return `{"gpu_id": 0, "name": "` + strings.Repeat("x", length) + `"}` }
 	for body, want := range map[string]int{
-		"": 400, "{": 400, "null": 400, "[]": 400, `{"name": "x"}`: 400, `{"gpu_id": null}`: 400, `{"gpu_id": ""}`: 400, `{"gpu_id": 0.5}`: 400, `{"gpu_id": true}`: 400,
-		`{"gpu_id": 0, "nmae": "x"}`: 400, `{"gpu_id": 0, "name": 1}`: 400, `{"gpu_id": 0, "tags": "a"}`: 400, `{"gpu_id": 0, "tags": [null]}`: 400,
-		`{"gpu_id": 0, "name": "x"}}`: 400, "{\"gpu_id\": 0, \"name\": \"\xff\"}": 400, `{"gpu_id": 0, "name": "\ud83d"}`: 400,
-		`{"gpu_id": 0, "name": "` + strings.Repeat("x", 257) + `"}`: 400, `{"gpu_id": 0, "name": "` + strings.Repeat("x", 1<<20) + `"}`: 413,
-		`{"gpu_id": 9, "name": "x"}`: 404, `{"gpu_id": -1}`: 404, `{"gpu_id": "GPU-x"}`: 404,
+		"":                                    400,
+		"{":                                   400,
+		"null":                                400,
+		"[]":                                  400,
+		`{"name": "x"}`:                       400,
+		`{"gpu_id": null}`:                    400,
+		`{"gpu_id": ""}`:                      400,
+		`{"gpu_id": 0.5}`:                     400,
+		`{"gpu_id": true}`:                    400,
+		`{"gpu_id": 0, "nmae": "x"}`:          400,
+		`{"gpu_id": 0, "name": 1}`:            400,
+		`{"gpu_id": 0, "tags": "a"}`:          400,
+		`{"gpu_id": 0, "tags": [null]}`:       400,
+		`{"gpu_id": 0, "name": "x"}}`:         400,
+		"{\"gpu_id\": 0, \"name\": \"\xff\"}": 400,
+		`{"gpu_id": 0, "name": "\ud83d"}`:     400,
+		withName(257):                         400,
+		withName(1 << 20):                     413,
+		`{"gpu_id": 9, "name": "x"}`:          404,
+		`{"gpu_id": -1}`:                      404,
+		`{"gpu_id": "GPU-x"}`:                 404,
 	} {
 		status, _ := post(h, "/api/v1/register", body)
 		Equal(t, fmt.Sprintf("%.40q", body), status, want)
@@ -40,7 +57,13 @@ func TestBadRegistrationsChangeNothing(t *testing.T) {
 
 func TestAnyNameComesBackTheSame(t *testing.T) {
 	h := newServer(t).Handler(httpapi.Socket)
-	for _, literal := range []string{`"訓練 \ud83d\udc69\u200d🔬"`, `" e\u0301  é "`, `"a\"b\\c\nd\\ud800"`, `"<script>&amp;{{.}}"`, `"\u202eשלום\ufffd"`} {
+	for _, literal := range []string{
+		`"訓練 \ud83d\udc69\u200d🔬"`,
+		`" e\u0301  é "`,
+		`"a\"b\\c\nd\\ud800"`,
+		`"<script>&amp;{{.}}"`,
+		`"\u202eשלום\ufffd"`,
+	} {
 		var name string
 		Check(json.Unmarshal([]byte(literal), &name))
 		post(h, "/api/v1/register", `{"gpu_id": 0, "name": `+literal+`}`)

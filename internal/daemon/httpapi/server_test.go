@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,10 +22,16 @@ import (
 
 func newServer(t *testing.T) *httpapi.Server {
 	frozen := time.Now()
-	source := Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+busy,A100+mig+busy,T4"))...), sim.WithClock(func() time.Time { return frozen })))
+	gpus := Must(sim.ParseGPUs("H100+busy,A100+mig+busy,T4"))
+	source := Must(sim.NewSource(sim.WithGPUs(gpus...), sim.WithClock(func() time.Time { return frozen })))
 	Check(source.Fault("2", "lost"))
 	log := slog.New(slog.DiscardHandler)
-	d := Must(daemon.Start(daemon.Config{Source: source, Log: log, Hostname: "node1", PolicyDir: "../../../examples/policies"}))
+	d := Must(daemon.Start(daemon.Config{
+		Source:    source,
+		Log:       log,
+		Hostname:  "node1",
+		PolicyDir: "../../../examples/policies",
+	}))
 	t.Cleanup(func() { Check(d.Close(context.Background())) })
 	options := httpapi.Options{Groups: []string{"power", "thermal", "clocks", "errors", "xid"}}
 	return &httpapi.Server{Parts: d.Parts, Options: options, Hostname: "node1", Log: log}
@@ -38,8 +43,9 @@ func call(h http.Handler, method, path string) (int, string) {
 	return w.Code, w.Body.String()
 }
 
-func get[T any](t *testing.T, h http.Handler, path string) (into T) {
+func get[T any](t *testing.T, h http.Handler, path string) T {
 	t.Helper()
+	var into T
 	status, body := call(h, http.MethodGet, path)
 	Equal(t, path, status, http.StatusOK)
 	Check(json.Unmarshal([]byte(body), &into))
@@ -50,23 +56,28 @@ func TestReadingsMatchTheMetrics(t *testing.T) {
 	h := newServer(t).Handler(httpapi.Local)
 	_, metrics := call(h, http.MethodGet, "/metrics")
 	gpus := get[api.GPUList](t, h, "/api/v1/gpus").GPUs
+	readings := gpus[0].Readings
 	for selector, v := range map[string]gpu.Value{
-		"gpu_power_watts": gpus[0].Readings.Get("power_watts"), "gpu_energy_joules_total": gpus[0].Readings.Get("energy_joules"),
-		"gpu_clock_hertz clock=sm": gpus[0].Readings.Get("clock_hertz", "sm"), "gpu_xid_events_total": gpus[0].Readings.Get("xid_events"),
-		"gpu_ecc_location_errors_total location=dram type=corrected": gpus[0].Readings.Get("ecc_location_errors", "dram", "corrected"),
+		"gpu_power_watts":          readings.Get("power_watts"),
+		"gpu_energy_joules_total":  readings.Get("energy_joules"),
+		"gpu_clock_hertz clock=sm": readings.Get("clock_hertz", "sm"),
+		"gpu_xid_events_total":     readings.Get("xid_events"),
+
+		"gpu_ecc_location_errors_total location=dram type=corrected": readings.Get(
+			"ecc_location_errors", "dram", "corrected"),
 	} {
 		Scrape(metrics).Want(t, selector+" gpu=0", v.Or(-1))
 	}
-	Equal(t, "slices", len(gpus[1].MIGInstances), 7)
+	Equal(t, "MIG instances", len(gpus[1].MIGInstances), 7)
 
 	for path, wants := range map[string][]string{
 		"/api/v1/gpus/1": {`"utilization_ratio":null`, `"compute_mode":{"default":1}`, `"board_limit":null`},
-		"/api/v1/gpus/2": {`"up":false`, `"status":"lost"`, `"model":"Tesla T4"`, `"temperature_celsius":null`, `"clock_hertz":null`},
+		"/api/v1/gpus/2": {
+			`"up":false`, `"status":"lost"`, `"model":"Tesla T4"`, `"temperature_celsius":null`, `"clock_hertz":null`,
+		},
 	} {
 		_, body := call(h, http.MethodGet, path)
-		for _, want := range wants {
-			Equal(t, path+" has "+want, strings.Contains(body, want), true)
-		}
+		Contains(t, path, body, wants...)
 	}
 }
 
@@ -78,17 +89,25 @@ func TestEveryKindOfID(t *testing.T) {
 	}
 }
 
-func TestRefusalsAreJSON(t *testing.T) {
+func TestErrorsAreJSON(t *testing.T) {
 	h := newServer(t).Handler(httpapi.Local)
 	for request, want := range map[string]int{
-		"GET /api/v1/gpus/9": 404, "GET /api/v1/gpus/%3Cb%3E": 404, "GET /nothing": 404, "GET /api/v1/events?limit=x": 400, "GET /api/v1/events?gpu=9": 404, "GET /api/v1/pause": 405, "POST /api/v1/gpus": 405,
-		"GET /metrics?collect[]=powr": 400, "GET /metrics?collect[]=process": 400,
+		"GET /api/v1/gpus/9":             404,
+		"GET /api/v1/gpus/%3Cb%3E":       404,
+		"GET /nothing":                   404,
+		"GET /api/v1/events?limit=x":     400,
+		"GET /api/v1/events?gpu=9":       404,
+		"GET /api/v1/pause":              405,
+		"POST /api/v1/gpus":              405,
+		"GET /metrics?collect[]=powr":    400,
+		"GET /metrics?collect[]=process": 400,
 	} {
 		method, path, _ := strings.Cut(request, " ")
 		status, body := call(h, method, path)
 		Equal(t, request, status, want)
-		var refusal api.Error
-		Equal(t, request+" has an error", json.Unmarshal([]byte(body), &refusal) == nil && refusal.Error != "", true)
+		var response api.Error
+		Equal(t, "error in decoding the response to "+request, json.Unmarshal([]byte(body), &response), nil)
+		NotEqual(t, "message for "+request, response.Error, "")
 	}
 }
 
@@ -116,27 +135,39 @@ func TestEventsArePaged(t *testing.T) {
 		Check(s.Sim.Fault(fmt.Sprint(code%2), fmt.Sprint("xid:", 39+code)))
 	}
 	Eventually(t, "the events are in", func() bool { return len(s.Monitor.Events()) == 5 })
-	for query, want := range map[string]string{"limit=2": "[[43 42] [41 40] [39]]", "limit=3&gpu=0": "[[43 41 39]]"} {
+	h := s.Handler(httpapi.Public)
+	codesByPage := func(query string) [][]int {
 		var pages [][]int
-		for next := ""; len(pages) == 0 || next != "&before=0"; {
-			page := get[api.EventPage](t, s.Handler(httpapi.Public), "/api/v1/events?"+query+next)
-			pages, next = append(pages, nil), fmt.Sprint("&before=", page.Next)
-			for _, e := range page.Events {
-				pages[len(pages)-1] = append(pages[len(pages)-1], e.Code)
+		path := "/api/v1/events?" + query
+		for {
+			page := get[api.EventPage](t, h, path)
+			var codes []int
+			for _, event := range page.Events {
+				codes = append(codes, event.Code)
 			}
+			pages = append(pages, codes)
+			if page.Next == 0 {
+				return pages
+			}
+			path = fmt.Sprintf("/api/v1/events?%s&before=%d", query, page.Next)
 		}
-		Equal(t, query, fmt.Sprint(pages), want)
 	}
+	DeepEqual(t, "pages of all GPUs", codesByPage("limit=2"), [][]int{{43, 42}, {41, 40}, {39}})
+	DeepEqual(t, "pages of one GPU", codesByPage("limit=3&gpu=0"), [][]int{{43, 41, 39}})
 }
 
 func TestBadBodiesChangeNothing(t *testing.T) {
 	s := newServer(t)
 	for body, want := range map[string]int{
-		"{": 400, `{"secs": 5}`: 400, `{"seconds": -1}`: 400, `{"seconds": 1e99}`: 400, `{} {}`: 400, strings.Repeat(" ", 1<<20) + "{}": 413,
+		"{":                               400,
+		`{"secs": 5}`:                     400,
+		`{"seconds": -1}`:                 400,
+		`{"seconds": 1e99}`:               400,
+		`{} {}`:                           400,
+		strings.Repeat(" ", 1<<20) + "{}": 413,
 	} {
-		w := httptest.NewRecorder()
-		s.Handler(httpapi.Socket).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/api/v1/pause", strings.NewReader(body)))
-		Equal(t, fmt.Sprintf("%.20q", body), w.Code, want)
+		status, _ := post(s.Handler(httpapi.Socket), "/api/v1/pause", body)
+		Equal(t, fmt.Sprintf("%.20q", body), status, want)
 	}
 	Equal(t, "paused", s.Sampler.Snapshot().Paused, false)
 }
@@ -152,9 +183,12 @@ func TestCollectParameterFiltersTheOtherCollectorsToo(t *testing.T) {
 		"":                                    "[gpu_health_state gpu_policy_ gpu_workload_]",
 	} {
 		_, body := call(h, http.MethodGet, "/metrics?"+query)
-		found := slices.DeleteFunc([]string{"gpu_health_state", "gpu_policy_", "gpu_workload_"}, func(name string) bool {
-			return !strings.Contains(body, "\n"+name)
-		})
+		var found []string
+		for _, prefix := range []string{"gpu_health_state", "gpu_policy_", "gpu_workload_"} {
+			if strings.Contains(body, "\n"+prefix) {
+				found = append(found, prefix)
+			}
+		}
 		Equal(t, query, fmt.Sprint(found), want)
 	}
 }
@@ -166,15 +200,30 @@ func TestRegisteredNameIsAnID(t *testing.T) {
 		Must(s.Registry.Register(id, registry.Change{Name: gpu.Some(name)}))
 	}
 	Equal(t, "index", get[api.GPU](t, h, "/api/v1/gpus/trainer").Index, gpu.Some(1))
+	s.AllowApply = true
 	for _, c := range []struct {
-		method, path string
-		want         int
+		request string
+		body    string
+		want    int
 	}{
-		{http.MethodGet, "/api/v1/events?gpu=trainer", 200}, {http.MethodGet, "/api/v1/optimize?gpu=trainer", 200},
-		{http.MethodPost, "/api/v1/clear/trainer", 200}, {http.MethodPost, "/api/v1/sim/heal/trainer", 200},
-		{http.MethodPost, "/api/v1/clear/twin", 404}, {http.MethodDelete, "/api/v1/unregister/trainer", 200},
+		{request: "GET /api/v1/events?gpu=trainer", want: 200},
+		{request: "GET /api/v1/optimize?gpu=trainer", want: 200},
+		{request: "POST /api/v1/register", body: `{"gpu_id": "trainer", "tags": ["a"]}`, want: 200},
+		{request: "POST /api/v1/optimize/apply", body: `{"gpu_id": "trainer"}`, want: 200},
+		{request: "POST /api/v1/optimize/apply", body: `{"gpu_id": "twin"}`, want: 404},
+		{request: "POST /api/v1/optimize/apply", body: `{"gpu_id": "twin"}` + "\f", want: 404},
+		{request: "POST /api/v1/optimize/apply", body: `{"gpu": "trainer"}`, want: 400},
+		{request: "POST /api/v1/optimize/revert", body: `{"gpu_id": "trainer"}`, want: 507}, // No state folder.
+		{request: "POST /api/v1/sim/fault/trainer", body: `{"kind": "xid:13"}`, want: 200},
+		{request: "POST /api/v1/sim/heal/trainer", want: 200},
+		{request: "POST /api/v1/clear/trainer", want: 200},
+		{request: "POST /api/v1/clear/twin", want: 404},
+		{request: "POST /api/v1/forget/trainer", want: 409}, // It is found, but is not missing.
+		{request: "DELETE /api/v1/unregister/trainer", want: 200},
 	} {
-		status, _ := call(h, c.method, c.path)
-		Equal(t, c.path, status, c.want)
+		method, path, _ := strings.Cut(c.request, " ")
+		response := httptest.NewRecorder()
+		h.ServeHTTP(response, httptest.NewRequest(method, path, strings.NewReader(c.body)))
+		Equal(t, c.request+" "+c.body, response.Code, c.want)
 	}
 }

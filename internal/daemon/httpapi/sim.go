@@ -8,28 +8,30 @@ import (
 	"github.com/gputl/gputl/internal/api"
 )
 
-func (s *Server) simFault(r *http.Request) (any, *refusal) {
+func (s *Server) simFault(r *http.Request, id string) (any, *httpError) {
 	var request api.FaultRequest
-	if refused := readBody(r, &request); refused != nil {
-		return nil, refused
+	if err := readJSON(r, &request); err != nil {
+		return nil, err
 	}
-	return s.simulate(func() error { return s.Sim.Fault(s.idOf(r.PathValue("id")), request.Kind) })
+	return s.changeSimulation(func() error { return s.Sim.Fault(id, request.Kind) })
 }
 
-func (s *Server) simHeal(r *http.Request) (any, *refusal) {
-	return s.simulate(func() error { return s.Sim.Heal(s.idOf(r.PathValue("id"))) })
+func (s *Server) simHeal(_ *http.Request, id string) (any, *httpError) {
+	return s.changeSimulation(func() error { return s.Sim.Heal(id) })
 }
 
-func (s *Server) simulate(change func() error) (any, *refusal) {
+func (s *Server) changeSimulation(change func() error) (any, *httpError) {
 	if s.Sim == nil {
-		return nil, refuse(http.StatusConflict, "these GPUs are not simulated; this needs gputld --source=sim")
+		return nil, errorf(http.StatusConflict, "these GPUs are not simulated; this needs gputld --source=sim")
 	}
-	switch err := change(); {
+	err := change()
+	switch {
 	case errors.Is(err, gpu.ErrUnknownGPU):
-		return nil, refuse(http.StatusNotFound, "%v", err)
+		return nil, errorf(http.StatusNotFound, "%v", err)
 	case err != nil:
-		return nil, refuse(http.StatusBadRequest, "%v", err)
+		return nil, errorf(http.StatusBadRequest, "%v", err)
 	}
-	s.Sampler.Recent(0) // A read that was under way may have missed the change.
-	return s.afterChange(s.rejudge(), nil)
+	// A read that was already under way may have missed the change, so it must end before the one that counts.
+	s.Sampler.Recent(0)
+	return s.listGPUs(s.reevaluate(), withProcesses), nil
 }

@@ -10,30 +10,32 @@ import (
 	"github.com/gputl/gputl/internal/slurm"
 )
 
-// withJobs returns a judgement that knows of all that the prolog has recorded.
-func (s *Server) withJobs(ctx context.Context) *health.Report {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	s.Tracker.Refresh(ctx, slurm.SourceName)
-	return s.rejudge()
+func (s *Server) slurmRefresh(r *http.Request) (any, *httpError) {
+	return s.listGPUs(s.reevaluateWithJobs(r.Context()), withProcesses), nil
 }
 
-func (s *Server) slurmRefresh(r *http.Request) (any, *refusal) {
-	return s.listOf(s.withJobs(r.Context()), true), nil
-}
-
-func (s *Server) slurmSummary(r *http.Request) (any, *refusal) {
-	s.withJobs(r.Context())
+func (s *Server) slurmSummary(r *http.Request) (any, *httpError) {
+	s.reevaluateWithJobs(r.Context())
 	return s.Jobs.Summary(r.PathValue("job"), s.Monitor.Events()), nil
 }
 
-func (s *Server) slurmOutcome(r *http.Request) (any, *refusal) {
+func (s *Server) slurmOutcome(r *http.Request) (any, *httpError) {
 	var outcome api.SlurmOutcome
-	if refused := readBody(r, &outcome); refused != nil {
-		return nil, refused
+	if err := readJSON(r, &outcome); err != nil {
+		return nil, err
 	}
-	if before := s.SlurmMetrics.last.Swap(&hookRun{outcome.DrainRefused, time.Now()}); outcome.DrainRefused && (before == nil || !before.refused) {
+	previous := s.SlurmMetrics.lastRun.Swap(&hookRun{drainRefused: outcome.DrainRefused, time: time.Now()})
+	alreadyLogged := previous != nil && previous.drainRefused
+	if outcome.DrainRefused && !alreadyLogged {
 		s.Log.Warn("this node should be drained, but the Slurm hook could not do it")
 	}
 	return outcome, nil
+}
+
+// reevaluateWithJobs returns an evaluation that knows of every job that the prolog has recorded.
+func (s *Server) reevaluateWithJobs(ctx context.Context) *health.Report {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	s.Tracker.Refresh(ctx, slurm.SourceName)
+	return s.reevaluate()
 }

@@ -9,32 +9,41 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-// SlurmMetrics exports what the Slurm hooks last reported. It has no series until they have.
+// SlurmMetrics exports what the Slurm hooks last reported. It has no series until a hook has run.
 type SlurmMetrics struct {
-	refused, ran *series.Family
-	last         atomic.Pointer[hookRun]
+	drainRefused *series.Family
+	lastCheck    *series.Family
+	lastRun      atomic.Pointer[hookRun]
 }
 
 type hookRun struct {
-	refused bool
-	at      time.Time
+	drainRefused bool
+	time         time.Time
 }
 
 // NewSlurmMetrics returns the collector.
 func NewSlurmMetrics() *SlurmMetrics {
 	return &SlurmMetrics{
-		refused: series.NewFamily("gpu_slurm_drain_refused", "Whether the node should be drained but is not, for the cap or because slurmctld could not be reached."),
-		ran:     series.NewFamily("gpu_slurm_last_check_timestamp_seconds", "When a Slurm hook last reported that."),
+		drainRefused: series.NewFamily("gpu_slurm_drain_refused",
+			"1 if the node should be drained in Slurm but is not, "+
+				"because the cap on drained nodes is reached or slurmctld could not be reached."),
+		lastCheck: series.NewFamily("gpu_slurm_last_check_timestamp_seconds",
+			"When a Slurm hook last checked whether the node should be drained, in Unix time."),
 	}
 }
 
 // Describe implements prometheus.Collector.
-func (m *SlurmMetrics) Describe(out chan<- *prometheus.Desc) { series.Describe(out, m.refused, m.ran) }
+func (m *SlurmMetrics) Describe(out chan<- *prometheus.Desc) {
+	series.Describe(out, m.drainRefused, m.lastCheck)
+}
 
 // Collect implements prometheus.Collector.
 func (m *SlurmMetrics) Collect(out chan<- prometheus.Metric) {
-	if last, w := m.last.Load(), series.NewWriter(out); last != nil {
-		w.AddFlag(m.refused, last.refused)
-		w.Add(m.ran, float64(last.at.UnixMilli())/1e3)
+	run := m.lastRun.Load()
+	if run == nil {
+		return
 	}
+	w := series.NewWriter(out)
+	w.AddFlag(m.drainRefused, run.drainRefused)
+	w.Add(m.lastCheck, float64(run.time.UnixMilli())/1e3)
 }

@@ -15,14 +15,11 @@ func listenOnSocket(ctx context.Context, path string) (net.Listener, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 {
-		if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
-			_ = conn.Close()
-			return nil, fmt.Errorf("another gputld is listening on %s", path)
-		}
-		_ = os.Remove(path) // It was left by a crash. If it stays, Listen says so.
+	if err := removeStaleSocket(path); err != nil {
+		return nil, err
 	}
-	listener, err := (&net.ListenConfig{Control: keepPrivate}).Listen(ctx, "unix", path)
+	config := net.ListenConfig{Control: keepPrivate}
+	listener, err := config.Listen(ctx, "unix", path)
 	if err != nil {
 		return nil, err
 	}
@@ -31,4 +28,19 @@ func listenOnSocket(ctx context.Context, path string) (net.Listener, error) {
 		return nil, err
 	}
 	return listener, nil
+}
+
+// removeStaleSocket removes a socket that a crash has left behind. It fails if the socket is in use.
+func removeStaleSocket(path string) error {
+	info, err := os.Lstat(path)
+	isSocket := err == nil && info.Mode()&fs.ModeSocket != 0
+	if !isSocket {
+		return nil
+	}
+	if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
+		_ = conn.Close()
+		return fmt.Errorf("another gputld is listening on %s", path)
+	}
+	_ = os.Remove(path) // If the file stays, Listen reports it.
+	return nil
 }

@@ -4,5 +4,5 @@ package httpapi
 
 import "syscall"
 
-// keepPrivate does nothing: only on Linux has a socket a mode before it has a name.
+// keepPrivate does nothing, because only Linux can set a socket's mode before the socket has a name.
 func keepPrivate(_, _ string, _ syscall.RawConn) error { return nil }
