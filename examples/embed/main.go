@@ -1,4 +1,4 @@
-// Command embed is an exporter of its own that takes in gputl's GPU metrics.
+// Command embed shows how to add gputl's GPU metrics to an exporter of your own.
 package main
 
 import (
@@ -23,12 +23,10 @@ func main() {
 	log.Fatal(run(*address, *simulate))
 }
 
-func run(address string, simulate bool) (err error) {
-	source := nvidia.NewSource()
-	if simulate {
-		if source, err = sim.NewSource(); err != nil {
-			return err
-		}
+func run(address string, simulate bool) error {
+	source, err := newSource(simulate)
+	if err != nil {
+		return err
 	}
 	sampler := gpu.NewSampler(source)
 	defer func() { _ = sampler.Close() }()
@@ -39,18 +37,29 @@ func run(address string, simulate bool) (err error) {
 	// The exporter's own metrics can use the readings too. Within a scrape they cost no second read.
 	registry.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "myapp_idle_gpus", Help: "GPUs that are up and have no process."},
-		func() (idle float64) {
-			for _, g := range sampler.Snapshot().GPUs {
-				if processes, known := g.Readings.Processes.Get(); known && len(processes) == 0 {
-					idle++
-				}
-			}
-			return idle
-		},
+		func() float64 { return countIdle(sampler.Snapshot()) },
 	))
 
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	log.Printf("serving http://%s/metrics", address)
-	return (&http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}).ListenAndServe()
+	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	return server.ListenAndServe()
+}
+
+func newSource(simulate bool) (gpu.Source, error) {
+	if simulate {
+		return sim.NewSource()
+	}
+	return nvidia.NewSource(), nil
+}
+
+func countIdle(snapshot *gpu.Snapshot) float64 {
+	idle := 0.0
+	for _, g := range snapshot.GPUs {
+		if processes, known := g.Readings.Processes.Get(); known && len(processes) == 0 {
+			idle++
+		}
+	}
+	return idle
 }

@@ -1,7 +1,6 @@
 package series_test
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -22,16 +21,20 @@ type fixed struct{ s *gpu.Snapshot }
 func (f fixed) Snapshot() *gpu.Snapshot { return f.s }
 
 func TestAGathererGivesWhatARegistryDoes(t *testing.T) {
-	sampler := gpu.NewSampler(Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+mig,T4:11"))...))))
+	gpus := Must(sim.ParseGPUs("H100+mig,T4:11"))
+	sampler := gpu.NewSampler(Must(sim.NewSource(sim.WithGPUs(gpus...))))
 	defer func() { Check(sampler.Close()) }()
 	snapshot := fixed{sampler.Snapshot()}
-	own, broken := []prometheus.Collector{collector.New(snapshot), dcgm.New(snapshot)}, collector.New(nil)
+	own := []prometheus.Collector{collector.New(snapshot), dcgm.New(snapshot)}
+	broken := collector.New(nil)
 
 	families, err := series.Gatherer{Own: append(own, broken)}.Gather()
-	Equal(t, "a panic is an error", strings.Contains(fmt.Sprint(err), "panicked"), true)
+	ErrorContains(t, "error", err, "panicked")
 	var text strings.Builder
 	for _, f := range families {
 		Must(expfmt.MetricFamilyToText(&text, f))
 	}
-	Equal(t, "the same lines", slices.Equal(slices.Sorted(strings.Lines(text.String())), slices.Sorted(strings.Lines(string(Gather(t, own...))))), true)
+	got := slices.Sorted(strings.Lines(text.String()))
+	want := slices.Sorted(strings.Lines(string(Gather(t, own...))))
+	DeepEqual(t, "lines", got, want)
 }

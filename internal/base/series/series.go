@@ -1,6 +1,5 @@
-// Package series sends gauges and counters to a Prometheus registry. Unlike
-// prometheus.NewConstMetric it shares label pairs between series and allocates
-// in blocks, which is most of the cost of a scrape, and it cannot fail.
+// Package series sends gauges and counters to a Prometheus registry. Allocation is most of the cost of a scrape, so,
+// unlike prometheus.NewConstMetric, it shares label pairs between series and allocates in blocks. It cannot fail.
 package series
 
 import (
@@ -15,14 +14,20 @@ import (
 
 // A Family is a metric. It is a counter if its name ends in _total, and otherwise a gauge.
 type Family struct {
-	desc       *prometheus.Desc
-	name, help string
-	counter    bool
+	desc    *prometheus.Desc
+	name    string
+	help    string
+	counter bool
 }
 
 // NewFamily describes a metric. Each of its series must have exactly these labels.
 func NewFamily(name, help string, labels ...string) *Family {
-	return &Family{desc: prometheus.NewDesc(name, help, labels, nil), name: name, help: help, counter: strings.HasSuffix(name, "_total")}
+	return &Family{
+		desc:    prometheus.NewDesc(name, help, labels, nil),
+		name:    name,
+		help:    help,
+		counter: strings.HasSuffix(name, "_total"),
+	}
 }
 
 // NewForeignFamily describes a metric that follows another program's rules.
@@ -48,17 +53,24 @@ type Labels []*dto.LabelPair
 
 // With returns l and more pairs, given as name, value, name, value. Bytes that are not UTF-8 are replaced.
 func (l Labels) With(namesAndValues ...string) Labels {
-	l = slices.Grow(slices.Clip(l), len(namesAndValues)/2)
-	texts, pairs := slices.Clone(namesAndValues), make([]dto.LabelPair, len(namesAndValues)/2)
+	count := len(namesAndValues) / 2
+	// Clipping makes sure that the result shares no spare capacity with l, which others may extend too.
+	result := slices.Grow(slices.Clip(l), count)
+	texts := slices.Clone(namesAndValues)
+	pairs := make([]dto.LabelPair, count)
 	for i := range pairs {
-		texts[2*i+1] = strings.ToValidUTF8(texts[2*i+1], "\uFFFD")
-		pairs[i].Name, pairs[i].Value = &texts[2*i], &texts[2*i+1]
-		l = append(l, &pairs[i])
+		name := &texts[2*i]
+		value := &texts[2*i+1]
+		*value = strings.ToValidUTF8(*value, "\uFFFD")
+		pairs[i].Name = name
+		pairs[i].Value = value
+		result = append(result, &pairs[i])
 	}
-	return l
+	return result
 }
 
-// Sorted puts l in the order that a registry wants. It saves sorting labels that many series share.
+// Sorted sorts l in place, in the order that a registry wants, and returns it. Sorting labels that many series share
+// once makes it cheaper to add each of those series.
 func (l Labels) Sorted() Labels {
 	slices.SortFunc(l, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
 	return l
@@ -72,37 +84,53 @@ func Of(d *gpu.Device) Labels { return Pairs("gpu", d.Index.String(), "uuid", d.
 
 // A Writer sends the series of one scrape.
 type Writer struct {
-	out     chan<- prometheus.Metric
-	metrics []metric
-	labels  Labels
+	out chan<- prometheus.Metric
+	// freeMetrics and freeLabels are the unused parts of the current blocks.
+	freeMetrics []metric
+	freeLabels  Labels
 }
 
 // NewWriter returns a Writer for one call of Collect.
 func NewWriter(out chan<- prometheus.Metric) *Writer { return &Writer{out: out} }
 
-// block is how many series are allocated at once.
-const block = 64
+// blockSize is how many series are allocated at once.
+const blockSize = 64
 
 // Add sends one series, with all the labels given.
 func (w *Writer) Add(f *Family, value float64, labels ...Labels) {
-	n := 0
-	for _, l := range labels {
-		n += len(l)
+	count := 0
+	for _, part := range labels {
+		count += len(part)
 	}
-	if len(w.labels) < n {
-		w.labels = make(Labels, n+3*block)
-	}
-	if len(w.metrics) == 0 {
-		w.metrics = make([]metric, block)
-	}
-	m := &w.metrics[0]
-	m.family, m.value, m.labels = f, value, w.labels[:0:n]
-	w.metrics, w.labels = w.metrics[1:], w.labels[n:]
-	for _, l := range labels {
-		m.labels = append(m.labels, l...)
+	m := w.newMetric()
+	m.family = f
+	m.value = value
+	m.labels = w.newLabels(count)
+	for _, part := range labels {
+		m.labels = append(m.labels, part...)
 	}
 	m.labels.Sorted()
 	w.out <- m
+}
+
+func (w *Writer) newMetric() *metric {
+	if len(w.freeMetrics) == 0 {
+		w.freeMetrics = make([]metric, blockSize)
+	}
+	m := &w.freeMetrics[0]
+	w.freeMetrics = w.freeMetrics[1:]
+	return m
+}
+
+// newLabels returns an empty list with room for exactly count pairs.
+func (w *Writer) newLabels(count int) Labels {
+	const usualLabelsPerSeries = 3
+	if len(w.freeLabels) < count {
+		w.freeLabels = make(Labels, count+usualLabelsPerSeries*blockSize)
+	}
+	labels := w.freeLabels[:0:count]
+	w.freeLabels = w.freeLabels[count:]
+	return labels
 }
 
 // AddFlag sends 1 for true and 0 for false.

@@ -18,14 +18,19 @@ func TestSummary(t *testing.T) {
 		now = now.Add(time.Duration(seconds) * time.Second)
 		g := gpu.GPU{Device: gpu.Device{UUID: "a"}, Readings: gpu.Readings{EnergyJoules: gpu.Some(joules)}}
 		for _, id := range jobs {
-			g.Workloads = append(g.Workloads, gpu.Workload{Holder: holder(id), UtilizationRatio: gpu.Some(use), MemoryBytes: gpu.Some(memory)})
+			g.Workloads = append(g.Workloads, gpu.Workload{
+				Holder:           holder(id),
+				UtilizationRatio: gpu.Some(use),
+				MemoryBytes:      gpu.Some(memory),
+			})
 		}
 		l.Add(&gpu.Snapshot{Time: now, GPUs: []gpu.GPU{g}})
 	}
+	during := now.Add(15 * time.Second)
 	events := []health.Event{
-		{Time: now.Add(15 * time.Second), UUID: "a", Code: 31, Workloads: []gpu.Holder{holder("1")}},
-		{Time: now.Add(15 * time.Second), UUID: "a", Code: 13, Workloads: []gpu.Holder{holder("9")}},
-		{Time: now.Add(15 * time.Second), Kind: gpu.EventSXid, Code: 26006, Workloads: []gpu.Holder{holder("9"), holder("1")}},
+		{Time: during, UUID: "a", Code: 31, Workloads: []gpu.Holder{holder("1")}},
+		{Time: during, UUID: "a", Code: 13, Workloads: []gpu.Holder{holder("9")}},
+		{Time: during, Kind: gpu.EventSXid, Code: 26006, Workloads: []gpu.Holder{holder("9"), holder("1")}},
 	}
 	describe := func(id string) string {
 		job := l.Summary(id, events)

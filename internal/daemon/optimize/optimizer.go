@@ -17,65 +17,37 @@ import (
 	"github.com/gputl/gputl/policy"
 )
 
-const (
-	journalVersion = 1
-	maxHistory     = 1000
+var (
+	errNoStateFolder = errors.New("there is no state folder; set --state.dir")
+	errNoValue       = errors.New("the driver does not report the present value, so it could not be restored")
+	errGPUHasLeft    = errors.New("the GPU has left this machine")
 )
-
-// A journal is what outlasts the process. It is never changed once it is shared.
-type journal struct {
-	// Standing has a step for each setting that a revert would restore: from before its first change, to its latest.
-	Standing []api.Step `json:"standing"`
-	History  []api.Step `json:"history"`
-}
-
-func (j *journal) standing(uuid, setting string) api.Step {
-	for _, s := range j.Standing {
-		if s.UUID == uuid && s.Setting == setting {
-			return s
-		}
-	}
-	return api.Step{}
-}
-
-// after returns the journal with one more step, which was tried.
-func (j *journal) after(s api.Step) *journal {
-	next := &journal{Standing: j.Standing, History: append(slices.Clone(j.History[max(0, len(j.History)+1-maxHistory):]), s)}
-	if s.Status == api.StepFailed {
-		return next
-	}
-	earlier := j.standing(s.UUID, s.Setting)
-	next.Standing = slices.DeleteFunc(slices.Clone(j.Standing), func(other api.Step) bool { return other == earlier })
-	if earlier.UUID != "" {
-		s.From = earlier.From
-	}
-	if s.Status != api.StepReverted && s.Status != api.StepSkipped {
-		next.Standing = append(next.Standing, s)
-	}
-	return next
-}
 
 // An Optimizer changes the settings of one machine's GPUs. It is safe for concurrent use.
 type Optimizer struct {
+	// adjust changes a GPU's settings, and returns them as they then are. With empty settings, it only reads them.
 	adjust  func(uuid string, to gpu.Settings) (gpu.Settings, error)
 	log     *slog.Logger
 	journal atomic.Pointer[journal]
 
-	mu   sync.Mutex
-	file *store.File // Nil if there is no state folder.
-	// unreadable is why the file could not be opened.
-	unreadable error
+	mu sync.Mutex
+	// file is nil if the journal could not be opened. openErr then says why.
+	file    *store.File
+	openErr error
 }
 
 // New returns an Optimizer that keeps its record at path. With no path it changes nothing.
 func New(sampler *gpu.Sampler, path string, log *slog.Logger) *Optimizer {
-	o := &Optimizer{adjust: sampler.Adjust, log: log, unreadable: errors.New("there is no state folder; set --state.dir")}
+	o := &Optimizer{adjust: sampler.Adjust, log: log}
 	o.journal.Store(&journal{})
-	if path != "" {
-		var stored *journal
-		if o.file, stored, o.unreadable = store.Open[journal](path, journalVersion); stored != nil {
-			o.journal.Store(stored)
-		}
+	if path == "" {
+		o.openErr = errNoStateFolder
+		return o
+	}
+	var stored *journal
+	o.file, stored, o.openErr = store.Open[journal](path, journalVersion)
+	if stored != nil {
+		o.journal.Store(stored)
 	}
 	return o
 }
@@ -91,114 +63,135 @@ func (o *Optimizer) Close() {
 
 // Record returns the changes that a revert would take back, and the latest 1,000 steps that were tried.
 func (o *Optimizer) Record() (standing, history []api.Step) {
-	j := o.journal.Load()
-	return append([]api.Step{}, j.Standing...), append([]api.Step{}, j.History...)
+	current := o.journal.Load()
+	// The copies are never nil, so that JSON shows an empty list.
+	return append([]api.Step{}, current.Standing...), append([]api.Step{}, current.History...)
 }
 
-// Plan returns what a decision advises for some GPUs.
-func (o *Optimizer) Plan(gpus []gpu.GPU, d *policy.Decision) []api.Step {
+// Plan returns the steps that a decision advises for some GPUs.
+func (o *Optimizer) Plan(gpus []gpu.GPU, decision *policy.Decision) []api.Step {
 	steps := []api.Step{}
 	for i := range gpus {
-		if g := &gpus[i]; g.Up() {
-			steps = append(steps, o.journal.Load().planFor(g, d.GPUs[g.UUID].Advice)...)
+		g := &gpus[i]
+		if g.Up() {
+			steps = append(steps, planGPU(g, decision.GPUs[g.UUID].Advice, o.journal.Load())...)
 		}
 	}
 	return steps
 }
 
-// Apply tries each planned step, and returns all with their outcome. One that fails does not stop the rest.
+// Apply tries each planned step, and returns all steps with their outcome. A step that fails does not stop the rest.
 func (o *Optimizer) Apply(plan []api.Step) []api.Step {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	steps := slices.Clone(plan)
-	for i, s := range steps {
-		if s.Status == api.StepPlanned {
-			steps[i] = o.apply(s)
+	for i, step := range steps {
+		if step.Status == api.StepPlanned {
+			steps[i] = o.apply(step)
 		}
 	}
 	return steps
 }
 
-func (o *Optimizer) apply(s api.Step) api.Step {
-	now, err := o.adjust(s.UUID, gpu.Settings{})
-	now.LockedClocks = gpu.Some(s.From.LockedClocks.Or(gpu.ClockRange{}))
-	s.From = settings[slices.IndexFunc(settings, func(k setting) bool { return k.name == s.Setting })].only(now)
+func (o *Optimizer) apply(step api.Step) api.Step {
+	// The plan's readings may be old, so the value to restore is read from the driver again. The driver does not
+	// report locked clocks, so for those the plan's value stands.
+	present, err := o.adjust(step.UUID, gpu.Settings{})
+	present.LockedClocks = gpu.Some(step.From.LockedClocks.Or(gpu.ClockRange{}))
+	step.From = settingNamed(step.Setting).only(present)
 	switch {
 	case err != nil:
-		return ended(s, api.StepFailed, err)
-	case s.From == gpu.Settings{}:
-		return ended(s, api.StepFailed, errors.New("the driver does not tell the present value, so it could not be restored"))
-	case s.From == s.To && s.Setting != lockedClocks:
-		return ended(s, api.StepUnchanged, nil)
+		return withOutcome(step, api.StepFailed, err)
+	case step.From == gpu.Settings{}:
+		return withOutcome(step, api.StepFailed, errNoValue)
+	case step.From == step.To && step.Setting != lockedClocks:
+		return withOutcome(step, api.StepUnchanged, nil)
 	}
-	// The earlier value is on the disk before it is gone from the GPU.
+
+	// The earlier value must be on the disk before it is gone from the GPU.
 	before := o.journal.Load()
-	if err := o.save(before.after(ended(s, api.StepUnconfirmed, nil))); err != nil {
-		return ended(s, api.StepFailed, fmt.Errorf("not tried, since it cannot be recorded: %w", err))
+	unconfirmed := withOutcome(step, api.StepUnconfirmed, nil)
+	if err := o.save(before.with(unconfirmed)); err != nil {
+		return withOutcome(step, api.StepFailed, fmt.Errorf("not tried, since it cannot be recorded: %w", err))
 	}
-	return o.change(before, s, api.StepApplied)
+	return o.record(before, o.change(step, api.StepApplied))
 }
 
-// Revert restores what some GPU's settings, or with "" all GPUs', were before their first change. What
-// fails can be tried again. The changes of a GPU that the snapshot no longer knows are dropped.
-func (o *Optimizer) Revert(now *gpu.Snapshot, uuid string) ([]api.Step, error) {
+// Revert restores the settings of one GPU, or of all if uuid is "", to their values before the first change. A step
+// that fails can be tried again. The changes of a GPU that is not in the snapshot are dropped.
+func (o *Optimizer) Revert(snapshot *gpu.Snapshot, uuid string) ([]api.Step, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	steps, standing := []api.Step{}, o.journal.Load().Standing
+	steps := []api.Step{}
+	standing := o.journal.Load().Standing
 	if len(standing) == 0 {
-		return steps, o.unreadable
+		return steps, o.openErr
 	}
-	for _, s := range slices.Backward(standing) {
-		switch back := (api.Step{UUID: s.UUID, Rule: s.Rule, Setting: s.Setting, From: s.To, To: s.From}); {
-		case uuid != "" && s.UUID != uuid:
-		case now.Find(s.UUID) == nil:
-			steps = append(steps, o.record(o.journal.Load(), ended(back, api.StepSkipped, errors.New("the GPU has left this machine"))))
-		default:
-			steps = append(steps, o.change(o.journal.Load(), back, api.StepReverted))
+	for _, change := range slices.Backward(standing) {
+		if uuid != "" && change.UUID != uuid {
+			continue
 		}
+		step := api.Step{UUID: change.UUID, Rule: change.Rule, Setting: change.Setting, From: change.To, To: change.From}
+		if snapshot.Find(step.UUID) == nil {
+			step = withOutcome(step, api.StepSkipped, errGPUHasLeft)
+		} else {
+			step = o.change(step, api.StepReverted)
+		}
+		steps = append(steps, o.record(o.journal.Load(), step))
 	}
 	return steps, nil
 }
 
-func (o *Optimizer) change(before *journal, s api.Step, success api.StepStatus) api.Step {
-	switch _, err := o.adjust(s.UUID, s.To); {
+// change carries a step out on the GPU, and returns it with its outcome.
+func (o *Optimizer) change(step api.Step, onSuccess api.StepStatus) api.Step {
+	_, err := o.adjust(step.UUID, step.To)
+	switch {
 	case err == nil:
-		s = ended(s, success, nil)
+		return withOutcome(step, onSuccess, nil)
 	case errors.Is(err, gpu.ErrStuck):
-		s = ended(s, api.StepUnconfirmed, err)
+		// The call may yet take effect.
+		return withOutcome(step, api.StepUnconfirmed, err)
 	default:
-		s = ended(s, api.StepFailed, err)
+		return withOutcome(step, api.StepFailed, err)
 	}
-	return o.record(before, s)
 }
 
-func (o *Optimizer) record(before *journal, s api.Step) api.Step {
-	o.log.Info("setting", "uuid", s.UUID, "rule", s.Rule, "setting", s.Setting, "from", text.Setting(s.From), "to", text.Setting(s.To), "status", s.Status, "note", s.Note)
-	next := before.after(s)
+// record logs a step's outcome, and stores it on top of a journal.
+func (o *Optimizer) record(before *journal, step api.Step) api.Step {
+	o.log.Info("tried to change a GPU's setting",
+		"uuid", step.UUID, "rule", step.Rule, "setting", step.Setting,
+		"from", text.Setting(step.From), "to", text.Setting(step.To),
+		"status", step.Status, "note", step.Note)
+	next := before.with(step)
 	if err := o.save(next); err != nil {
+		// The GPU has changed all the same, so this process at least must remember it.
 		o.journal.Store(next)
-		s.Note = fmt.Sprintf("the outcome could not be recorded: %v", err)
+		step.Note = fmt.Sprintf("the outcome could not be recorded: %v", err)
 	}
-	return s
+	return step
 }
 
-func ended(s api.Step, status api.StepStatus, err error) api.Step {
-	if s.Status, s.Time = status, time.Now().UTC(); err != nil {
-		s.Note = err.Error()
+func withOutcome(step api.Step, status api.StepStatus, err error) api.Step {
+	step.Status = status
+	step.Time = time.Now().UTC()
+	if err != nil {
+		step.Note = err.Error()
 	}
-	return s
+	return step
 }
 
-func (o *Optimizer) save(j *journal) error {
+// save writes a journal to the disk, and then makes it the current one.
+func (o *Optimizer) save(next *journal) error {
 	if o.file == nil {
-		return o.unreadable
+		return o.openErr
 	}
-	data, err := json.Marshal(j)
-	if err == nil {
-		err = o.file.Save(data)
+	data, err := json.Marshal(next)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		o.journal.Store(j)
+	if err := o.file.Save(data); err != nil {
+		return err
 	}
-	return err
+	o.journal.Store(next)
+	return nil
 }

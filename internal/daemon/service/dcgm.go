@@ -14,6 +14,7 @@ func (f *Flags) dcgmOptions(logger *slog.Logger) ([]dcgm.Option, error) {
 	var options []dcgm.Option
 	switch f.DCGMHostname {
 	case "both":
+		// This is the collector's default.
 	case "none":
 		options = append(options, dcgm.WithHostnameLabels())
 	default:

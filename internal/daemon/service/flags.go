@@ -52,10 +52,11 @@ type Flags struct {
 	Groups map[string]*bool
 }
 
-func (f *Flags) enabledGroups() (names []string) {
-	for _, g := range collector.Groups() {
-		if *f.Groups[g.Name] {
-			names = append(names, g.Name)
+func (f *Flags) enabledGroups() []string {
+	var names []string
+	for _, group := range collector.Groups() {
+		if *f.Groups[group.Name] {
+			names = append(names, group.Name)
 		}
 	}
 	return names
@@ -81,15 +82,16 @@ func (f *Flags) kmsgPath() string {
 	return ""
 }
 
-func (f *Flags) stateFiles() (files statedir.Files) {
-	switch dir := statedir.Dir(f.StateDir); {
-	case dir == "":
-	case f.SMIReport != "":
-		// A saved report is of some other time and machine, and so is the next one.
-		files = dir.Files("report")
-		files.Health = ""
-	default:
-		files = dir.Files(f.Source)
+func (f *Flags) stateFiles() statedir.Files {
+	dir := statedir.Dir(f.StateDir)
+	if dir == "" {
+		return statedir.Files{}
 	}
+	if f.SMIReport == "" {
+		return dir.Files(f.Source)
+	}
+	// The findings of a saved report are not stored, because the next report may be of another time or machine.
+	files := dir.Files("report")
+	files.Health = ""
 	return files
 }

@@ -49,11 +49,7 @@ func Run(flags *Flags, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		for range hangups {
-			d.Reload()
-		}
-	}()
+	go reloadOnHangup(ctx, hangups, d)
 	if flags.Source == "nvml" {
 		go restartOnUpgrade(ctx, restart, flags, d, logger)
 	}
@@ -82,6 +78,17 @@ func (f *Flags) systemdSockets() (upgrade.Sockets, error) {
 	return upgrade.Activated()
 }
 
+func reloadOnHangup(ctx context.Context, hangups <-chan os.Signal, d *daemon.Daemon) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+			d.Reload()
+		}
+	}
+}
+
 func restartOnUpgrade(ctx context.Context, restart func(error), flags *Flags, d *daemon.Daemon, logger *slog.Logger) {
 	watcher := upgrade.Watcher{
 		Sysfs:    flags.Sysfs,
@@ -89,7 +96,7 @@ func restartOnUpgrade(ctx context.Context, restart func(error), flags *Flags, d 
 		Snapshot: func() *gpu.Snapshot { return d.Sampler.Recent(time.Minute) },
 	}
 	if reason := watcher.Wait(ctx); reason != "" {
-		logger.Info("starting anew to load the new NVML", "reason", reason)
+		logger.Info("restarting to load the upgraded NVML library", "reason", reason)
 		restart(errUpgraded)
 	}
 }
@@ -98,6 +105,6 @@ func closeDaemon(d *daemon.Daemon, logger *slog.Logger) {
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	if err := d.Close(ctx); err != nil {
-		logger.Warn("leaving the driver open", "err", err)
+		logger.Warn("exiting without closing the driver", "err", err)
 	}
 }

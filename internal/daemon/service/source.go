@@ -17,37 +17,56 @@ import (
 const DefaultSimGPUs = "H100:8"
 
 func (f *Flags) newSource(wantsProcessUtilization func(uuid string) bool) (gpu.Source, error) {
-	switch {
-	case f.SMIReport != "" && f.Source != "smi":
-		return nil, errors.New("--smi.report needs --source=smi")
-	case f.SimTopology != "" && f.Source != "sim":
-		return nil, errors.New("--sim.topology needs --source=sim")
-	case f.SimGPUs != DefaultSimGPUs && f.Source != "sim":
-		return nil, errors.New("--sim.gpus needs --source=sim")
-	case f.SMIReport != "":
-		return smi.Open(f.SMIReport)
-	case f.Source == "smi":
-		// A path may hold spaces, as under C:\Program Files.
-		command := strings.Fields(f.SMICommand)
-		if _, err := exec.LookPath(f.SMICommand); err == nil || len(command) == 0 {
-			command = []string{f.SMICommand}
-		}
-		return smi.NewSource(smi.WithCommand(command[0], command[1:]...)), nil
-	case f.Source == "sim":
-		gpus, err := f.simulated()
+	if err := f.checkSourceFlags(); err != nil {
+		return nil, err
+	}
+	switch f.Source {
+	case "smi":
+		return f.newSMISource()
+	case "sim":
+		gpus, err := f.simulatedGPUs()
 		if err != nil {
 			return nil, err
 		}
 		return sim.NewSource(sim.WithGPUs(gpus...), sim.WithSeed(topology.Seed(f.SimSeed)))
 	}
 	return nvidia.NewSource(
-		nvidia.WithLibrary(f.NVMLLibrary), nvidia.WithProcfs(f.Procfs), nvidia.WithSysfs(f.Sysfs),
-		nvidia.WithGPM(f.NVMLGPM), nvidia.WithPCIeThroughput(f.NVMLThroughput),
-		nvidia.WithLinkTraffic(*f.Groups["nvlink_link"]), nvidia.WithProcessUtilization(wantsProcessUtilization),
+		nvidia.WithLibrary(f.NVMLLibrary),
+		nvidia.WithProcfs(f.Procfs),
+		nvidia.WithSysfs(f.Sysfs),
+		nvidia.WithGPM(f.NVMLGPM),
+		nvidia.WithPCIeThroughput(f.NVMLThroughput),
+		nvidia.WithLinkTraffic(*f.Groups["nvlink_link"]),
+		nvidia.WithProcessUtilization(wantsProcessUtilization),
 	), nil
 }
 
-func (f *Flags) simulated() ([]sim.GPU, error) {
+// checkSourceFlags refuses a flag of another source, which would otherwise be ignored in silence.
+func (f *Flags) checkSourceFlags() error {
+	switch {
+	case f.SMIReport != "" && f.Source != "smi":
+		return errors.New("--smi.report needs --source=smi")
+	case f.SimTopology != "" && f.Source != "sim":
+		return errors.New("--sim.topology needs --source=sim")
+	case f.SimGPUs != DefaultSimGPUs && f.Source != "sim":
+		return errors.New("--sim.gpus needs --source=sim")
+	}
+	return nil
+}
+
+func (f *Flags) newSMISource() (gpu.Source, error) {
+	if f.SMIReport != "" {
+		return smi.Open(f.SMIReport)
+	}
+	// The flag is split into words only if it is not a program's path, which may hold spaces, as in C:\Program Files.
+	words := strings.Fields(f.SMICommand)
+	if _, err := exec.LookPath(f.SMICommand); err == nil || len(words) == 0 {
+		words = []string{f.SMICommand}
+	}
+	return smi.NewSource(smi.WithCommand(words[0], words[1:]...)), nil
+}
+
+func (f *Flags) simulatedGPUs() ([]sim.GPU, error) {
 	if f.SimTopology == "" {
 		gpus, err := sim.ParseGPUs(f.SimGPUs)
 		if err != nil {

@@ -12,34 +12,54 @@ import (
 	"github.com/gputl/gputl/internal/slurm"
 )
 
-// The kubelet lists all its pods for each request, and limits their rate.
-const kubeletEvery, filesEvery = 5 * time.Second, time.Second
+const (
+	// kubeletInterval is long, because the kubelet lists all its pods for each request, and limits the rate of those.
+	kubeletInterval = 5 * time.Second
+	filesInterval   = time.Second
+)
 
 func (f *Flags) workloadOptions() []workload.Option {
 	options := []workload.Option{workload.WithProcfs(f.Procfs)}
-	add := func(path, usual string, every time.Duration, newSource func(string) workload.Source) {
-		switch {
-		case path == Auto && f.Source != "sim" && f.SMIReport == "": // This machine's jobs are on no other GPUs.
-			options = append(options, workload.WithSource(ifThere{newSource(usual), usual}, every))
-		case path != Auto && path != "":
-			options = append(options, workload.WithSource(newSource(path), every))
-		}
+
+	newKubelet := func(socket string) workload.Source {
+		return kubelet.NewSource(socket, kubelet.WithLogDir(f.KubeletLogs))
 	}
-	add(f.KubeletSocket, kubelet.DefaultSocket, kubeletEvery, func(path string) workload.Source { return kubelet.NewSource(path, kubelet.WithLogDir(f.KubeletLogs)) })
+	if source := f.workloadSource(f.KubeletSocket, kubelet.DefaultSocket, newKubelet); source != nil {
+		options = append(options, workload.WithSource(source, kubeletInterval))
+	}
 	if f.StateDir != "" {
-		options = append(options, workload.WithSource(slurm.Records{Dir: statedir.Dir(f.StateDir).SlurmJobs(), BootID: kernlog.BootID(f.Procfs)}, filesEvery))
+		records := slurm.Records{Dir: statedir.Dir(f.StateDir).SlurmJobs(), BootID: kernlog.BootID(f.Procfs)}
+		options = append(options, workload.WithSource(records, filesInterval))
 	}
-	add(f.JobDir, workload.DefaultJobDir, filesEvery, workload.NewJobDir)
+	if source := f.workloadSource(f.JobDir, workload.DefaultJobDir, workload.NewJobDir); source != nil {
+		options = append(options, workload.WithSource(source, filesInterval))
+	}
 	return options
 }
 
-// ifThere is a source whose path need not exist. At boot, it may appear after gputld has started.
-type ifThere struct {
+// workloadSource returns the source at the path that a flag gives, or nil if the source is off.
+func (f *Flags) workloadSource(path, defaultPath string, newSource func(string) workload.Source) workload.Source {
+	gpusAreLocal := f.Source != "sim" && f.SMIReport == ""
+	switch {
+	case path == "":
+		return nil
+	case path != Auto:
+		return newSource(path)
+	case gpusAreLocal:
+		return optionalSource{Source: newSource(defaultPath), path: defaultPath}
+	default:
+		// This machine's jobs run neither on simulated GPUs nor on those of a saved report.
+		return nil
+	}
+}
+
+// An optionalSource is a source whose path need not exist. At boot, the path may appear after gputld has started.
+type optionalSource struct {
 	workload.Source
 	path string
 }
 
-func (s ifThere) Allocations(ctx context.Context) (*workload.Allocations, error) {
+func (s optionalSource) Allocations(ctx context.Context) (*workload.Allocations, error) {
 	if _, err := os.Stat(s.path); os.IsNotExist(err) {
 		return nil, workload.ErrNotInUse
 	}

@@ -34,12 +34,13 @@ func Activated() (Sockets, error) {
 
 // Exec replaces the process with a new start of itself, under the same PID. It returns only on failure.
 func Exec(s Sockets) error {
+	// Clearing close-on-exec passes the sockets on.
 	for _, f := range s.files {
 		if _, err := unix.FcntlInt(f.Fd(), unix.F_SETFD, 0); err != nil {
 			return err
 		}
 	}
-	// By its path, so that the process keeps its name.
+	// The program is run by its own path, not by /proc/self/exe, so that the process keeps its name.
 	program, err := os.Executable()
 	if err != nil {
 		return err

@@ -1,6 +1,5 @@
-// Package upgrade carries gputld across an upgrade of the NVIDIA driver. NVML
-// must match the kernel module, and a process cannot unload it, so the
-// process has to start anew.
+// Package upgrade carries gputld across an upgrade of the NVIDIA driver. NVML must match the kernel module, and a
+// process cannot unload it, so the process has to restart.
 package upgrade
 
 import (
@@ -15,50 +14,54 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-const checkEvery = 2 * time.Second
+const checkInterval = 2 * time.Second
 
-// A Watcher tells when the NVML in this process has gone out of date.
+// A Watcher notices when the NVML in this process has gone out of date.
 type Watcher struct {
-	// Sysfs and Procfs are where those are mounted.
-	Sysfs, Procfs string
-	// Snapshot returns a recent one.
+	// Sysfs and Procfs are where the host's /sys and /proc are mounted.
+	Sysfs  string
+	Procfs string
+	// Snapshot returns a recent snapshot.
 	Snapshot func() *gpu.Snapshot
 
-	// module is the version for which the library was loaded, once that is known.
-	module string
+	// firstVersion is the version of the kernel module for which NVML was loaded. It is "" until a module is seen.
+	firstVersion string
 }
 
-// Wait returns why the process must start anew, or "" when ctx ends.
+// Wait blocks until the process must restart, and returns why. It returns "" if ctx ends first.
 func (w *Watcher) Wait(ctx context.Context) string {
-	w.module = w.moduleVersion()
-	ticker := time.NewTicker(checkEvery)
+	w.firstVersion = w.moduleVersion()
+	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return ""
 		case <-ticker.C:
-			if why := w.check(); why != "" {
-				return why
+			if reason := w.reasonToRestart(); reason != "" {
+				return reason
 			}
 		}
 	}
 }
 
-// check gives only reasons that a new start removes, so that starts cannot loop.
-func (w *Watcher) check() string {
-	snapshot, version := w.Snapshot(), w.moduleVersion()
-	if snapshot.Paused { // A new process would take the driver back in the middle of the upgrade.
+// reasonToRestart returns only reasons that a restart removes, so that the process cannot restart in a loop.
+func (w *Watcher) reasonToRestart() string {
+	snapshot := w.Snapshot()
+	if snapshot.Paused {
+		// A new process would open the driver again in the middle of the upgrade.
 		return ""
 	}
-	if version != "" && w.module != "" && version != w.module {
-		return fmt.Sprintf("the kernel module went from version %s to %s", w.module, version)
+	version := w.moduleVersion()
+	if w.firstVersion == "" {
+		w.firstVersion = version
 	}
-	if w.module == "" {
-		w.module = version
+	if version != "" && version != w.firstVersion {
+		return fmt.Sprintf("the kernel module went from version %s to %s", w.firstVersion, version)
 	}
-	// The new module may have come before the new library, or after this process loaded the old one.
-	if err := snapshot.DriverError; err != nil && err.Reason == gpu.ReasonVersionMismatch && libraryReplaced() {
+	// The new module may have come before the new library, or after this process loaded the old library.
+	mismatch := snapshot.DriverError != nil && snapshot.DriverError.Reason == gpu.ReasonVersionMismatch
+	if mismatch && libraryReplaced() {
 		return "the NVML library was replaced on disk"
 	}
 	return ""
@@ -66,9 +69,13 @@ func (w *Watcher) check() string {
 
 var versionNumber = regexp.MustCompile(`\b\d{3,}\.\d+(\.\d+)?\b`)
 
-// moduleVersion is "" while no module is loaded.
+// moduleVersion returns "" while no module is loaded.
 func (w *Watcher) moduleVersion() string {
-	for _, path := range []string{filepath.Join(w.Sysfs, "module/nvidia/version"), filepath.Join(w.Procfs, "driver/nvidia/version")} {
+	paths := []string{
+		filepath.Join(w.Sysfs, "module/nvidia/version"),
+		filepath.Join(w.Procfs, "driver/nvidia/version"),
+	}
+	for _, path := range paths {
 		if data, err := os.ReadFile(path); err == nil {
 			return string(versionNumber.Find(data))
 		}
@@ -76,9 +83,10 @@ func (w *Watcher) moduleVersion() string {
 	return ""
 }
 
+// libraryReplaced reports whether the NVML file that this process has mapped is gone from the disk.
 func libraryReplaced() bool {
-	maps, _ := os.ReadFile("/proc/self/maps") // Without it, nothing seems replaced.
-	for line := range strings.Lines(string(maps)) {
+	mappings, _ := os.ReadFile("/proc/self/maps") // If this cannot be read, the library counts as unchanged.
+	for line := range strings.Lines(string(mappings)) {
 		if strings.Contains(line, "libnvidia-ml") && strings.HasSuffix(line, " (deleted)\n") {
 			return true
 		}
