@@ -9,82 +9,20 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-func TestConditions(t *testing.T) {
-	const inspect = "degraded inspect_hardware "
-	for name, c := range map[string]struct {
-		gpus   string
-		change func(*card)
-		// It is healthy until wait has nearly passed, and want afterwards.
-		wait time.Duration
-		want string
-	}{
-		"lost":                {"H100:2", func(c *card) { c.err = gpu.ErrLost }, 0, "unhealthy reboot_node lost"},
-		"reset asked for":     {"H100", func(c *card) { c.RecoveryAction = gpu.RecoveryDrainAndReset }, 0, "unhealthy reset_gpu recovery_action"},
-		"reboot asked for":    {"H100", func(c *card) { c.RecoveryAction = gpu.RecoveryNodeReboot }, 0, "unhealthy reboot_node recovery_action"},
-		"uncorrected":         {"H100", func(c *card) { c.ECC.Total.Uncorrected = some(1) }, 0, "unhealthy reset_gpu uncorrected"},
-		"lifetime errors":     {"H100", func(c *card) { c.ECC.Lifetime = gpu.ErrorCounts{Corrected: some(1e6), Uncorrected: some(9)} }, 0, healthy},
-		"SRAM threshold":      {"H100", func(c *card) { c.ECC.SRAMThresholdExceeded = yes }, 0, "unhealthy replace_gpu sram_threshold"},
-		"four remapped rows":  {"H100", func(c *card) { c.RemappedRows.Rows.Uncorrected = some(4) }, 0, healthy},
-		"remap pending":       {"H100", func(c *card) { c.RemappedRows.Pending = yes }, 0, "degraded reset_gpu remap_pending"},
-		"failure and no rows": {"H100", func(c *card) { c.RemappedRows = gpu.RemappedRows{Failed: yes} }, 0, "unhealthy replace_gpu remap_failed"},
-		"59 retired pages":    {"T4", func(c *card) { c.RetiredPages.Pages = gpu.ErrorCounts{Corrected: some(50), Uncorrected: some(9)} }, 0, healthy},
-		"60 retired pages":    {"T4", func(c *card) { c.RetiredPages.Pages = gpu.ErrorCounts{Corrected: some(50), Uncorrected: some(10)} }, 0, "unhealthy replace_gpu retired_pages"},
-		"retirement pending":  {"T4", func(c *card) { c.RetiredPages.Pending = yes }, 0, "degraded reset_gpu retirement_pending"},
+// inspect begins the verdict of most faults of the hardware.
+const inspect = "degraded inspect_hardware "
 
-		"86 °C with a margin of 1": {"H100", heat(86), 0, healthy},
-		"a margin of 0":            {"H100", heat(87), 0, inspect + "too_hot"},
-		"4 °C from shutdown":       {"H100", heat(91), 0, inspect + "too_hot"},
-		"3 °C from shutdown":       {"H100", heat(92), 0, "unhealthy inspect_hardware near_shutdown too_hot"},
-		"at an absolute limit":     {"A100", heat(85), 0, inspect + "too_hot"},
-		"hot memory":               {"A100", func(c *card) { c.MemoryTemperatureCelsius = some(95) }, 0, inspect + "memory_too_hot"},
-		"an impossible 345 °C":     {"A100", heat(345), 0, healthy},
-		"hot with no known limit": {"H100", func(c *card) {
-			c.TemperatureCelsius, c.MarginLimits = some(99), gpu.ThermalLimits{}
-		}, 0, healthy},
+// A conditionCase changes the readings of the first GPU of a sound, busy node.
+type conditionCase struct {
+	gpus   string
+	change func(*card)
+	// The GPU must be healthy until wait has nearly passed, and have the verdict want afterwards.
+	wait time.Duration
+	want string
+}
 
-		"power cap":         {"H100", func(c *card) { c.Throttled.SWPowerCap, c.PowerWatts = yes, some(720) }, 0, healthy},
-		"power brake":       {"H100", func(c *card) { c.Throttled.HWPowerBrake = yes }, time.Minute, inspect + "slowdown"},
-		"software thermal":  {"H100", func(c *card) { c.Throttled.SWThermal = yes }, time.Minute, inspect + "slowdown"},
-		"well over a limit": {"H100", func(c *card) { c.PowerWatts = some(850) }, 3 * time.Minute, inspect + "over_limit"},
-
-		"full memory":            {"H100", func(c *card) { c.Memory.UsedBytes = c.Memory.TotalBytes }, 0, healthy},
-		"memory with no process": {"H100", func(c *card) { c.Processes = gpu.Some([]gpu.Process{}) }, 5 * time.Minute, "degraded reset_gpu held_by_no_process"},
-		"no list of processes":   {"H100", func(c *card) { c.Processes = gpu.Optional[[]gpu.Process]{} }, 0, healthy},
-
-		"idle at Gen1":             {"H100", func(c *card) { c.UtilizationRatio, c.PCIe.Generation = some(0), some(1) }, 0, healthy},
-		"busy at Gen2 of 5":        {"H100", func(c *card) { c.PCIe.Generation = some(2) }, 2 * time.Minute, inspect + "slow_link"},
-		"Gen5 card in a Gen4 slot": {"H100", func(c *card) { c.PCIe.Generation, c.PCIe.MaxGeneration = some(4), some(4) }, 0, healthy},
-		"narrower than before":     {"H100", func(c *card) { c.PCIe.Width = some(8) }, 0, inspect + "narrow_link"},
-		"narrow to save power": {"RTX5070Ti", func(c *card) {
-			c.UtilizationRatio, c.PCIe.Generation, c.PCIe.Width = some(0), some(1), some(8)
-		}, 0, healthy},
-
-		"18 links falling to 17": {"H100", linksUp(17), 0, "unhealthy reset_gpu links_down"},
-		"all links falling":      {"H100", linksUp(0), 0, "unhealthy reset_gpu links_down"},
-		"a sleeping link":        {"H100", func(c *card) { c.NVLink.Links[3].State = gpu.LinkSleeping }, 0, healthy},
-		"a link that is unread":  {"H100", func(c *card) { c.NVLink.Links[3].State = "" }, 0, healthy},
-
-		"registration failed": {"H100", func(c *card) { c.Fabric = gpu.Fabric{State: gpu.FabricFailed} }, 0, "unhealthy check_driver registration_failed"},
-		"registration stuck": {"H100", func(c *card) {
-			c.Fabric = gpu.Fabric{State: gpu.FabricInProgress, Health: gpu.FabricUnhealthy}
-		}, 10 * time.Minute, "unhealthy check_driver not_registered"},
-		"fabric unhealthy": {"H100", func(c *card) { c.Fabric.Health = gpu.FabricUnhealthy }, 0, "unhealthy check_driver fabric_unhealthy"},
-		"fabric limited":   {"H100", func(c *card) { c.Fabric.Health = gpu.FabricLimited }, 0, "degraded check_driver fabric_limited"},
-
-		"corrupt infoROM": {"H100", func(c *card) { c.InfoROMCorrupt = yes }, 0, inspect + "corrupt"},
-		"licensed vGPU":   {"T4", func(c *card) { c.Licensed = yes }, 0, healthy},
-		"unlicensed vGPU": {"T4", func(c *card) { c.Licensed = no }, 10 * time.Minute, "degraded check_driver unlicensed"},
-
-		"straggler":                 {"H100:4", func(c *card) { c.ClockHertz.SM = some(1.6e9) }, 5 * time.Minute, inspect + "slow_clock"},
-		"10% slower":                {"H100:4", func(c *card) { c.ClockHertz.SM = some(1.78e9) }, 0, healthy},
-		"slower on a lower cap":     {"H100:4", func(c *card) { c.ClockHertz.SM, c.PowerLimitWatts = some(1.2e9), some(690) }, 0, healthy},
-		"slower with set clocks":    {"H100:4", func(c *card) { c.ClockHertz.SM, c.Throttled.AppClocks = some(1.2e9), yes }, 0, healthy},
-		"slower on another job":     {"H100:4", func(c *card) { c.ClockHertz.SM, c.Memory.UsedBytes = some(1.2e9), some(3e9) }, 0, healthy},
-		"slower than another model": {"A100,H100:3", func(*card) {}, 0, healthy},
-
-		"only a name, memory and clocks": {"H100", func(c *card) { c.Readings = gpu.Readings{Memory: c.Memory, ClockHertz: c.ClockHertz} }, 0, healthy},
-		"unified memory":                 {"H100", func(c *card) { c.Memory, c.PowerLimitWatts = gpu.Memory{}, gpu.Value{} }, 0, healthy},
-	} {
+func testConditions(t *testing.T, cases map[string]conditionCase) {
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			running(t, c.gpus, func(n *node) {
 				n.set(0, c.change)
@@ -102,32 +40,368 @@ func TestConditions(t *testing.T) {
 	}
 }
 
+func TestConditionsOfPresenceRecoveryAndECC(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"lost": {
+			gpus:   "H100:2",
+			change: func(c *card) { c.err = gpu.ErrLost },
+			want:   "unhealthy reboot_node lost",
+		},
+		"reset asked for": {
+			gpus:   "H100",
+			change: func(c *card) { c.RecoveryAction = gpu.RecoveryDrainAndReset },
+			want:   "unhealthy reset_gpu recovery_action",
+		},
+		"reboot asked for": {
+			gpus:   "H100",
+			change: func(c *card) { c.RecoveryAction = gpu.RecoveryNodeReboot },
+			want:   "unhealthy reboot_node recovery_action",
+		},
+		"uncorrected": {
+			gpus:   "H100",
+			change: func(c *card) { c.ECC.Total.Uncorrected = some(1) },
+			want:   "unhealthy reset_gpu uncorrected",
+		},
+		"lifetime errors": {
+			gpus:   "H100",
+			change: func(c *card) { c.ECC.Lifetime = gpu.ErrorCounts{Corrected: some(1e6), Uncorrected: some(9)} },
+			want:   healthy,
+		},
+		"SRAM threshold": {
+			gpus:   "H100",
+			change: func(c *card) { c.ECC.SRAMThresholdExceeded = yes },
+			want:   "unhealthy replace_gpu sram_threshold",
+		},
+		"four remapped rows": {
+			gpus:   "H100",
+			change: func(c *card) { c.RemappedRows.Rows.Uncorrected = some(4) },
+			want:   healthy,
+		},
+		"remap pending": {
+			gpus:   "H100",
+			change: func(c *card) { c.RemappedRows.Pending = yes },
+			want:   "degraded reset_gpu remap_pending",
+		},
+		"failure and no rows": {
+			gpus:   "H100",
+			change: func(c *card) { c.RemappedRows = gpu.RemappedRows{Failed: yes} },
+			want:   "unhealthy replace_gpu remap_failed",
+		},
+		"59 retired pages": {
+			gpus: "T4",
+			change: func(c *card) {
+				c.RetiredPages.Pages = gpu.ErrorCounts{Corrected: some(50), Uncorrected: some(9)}
+			},
+			want: healthy,
+		},
+		"60 retired pages": {
+			gpus: "T4",
+			change: func(c *card) {
+				c.RetiredPages.Pages = gpu.ErrorCounts{Corrected: some(50), Uncorrected: some(10)}
+			},
+			want: "unhealthy replace_gpu retired_pages",
+		},
+		"retirement pending": {
+			gpus:   "T4",
+			change: func(c *card) { c.RetiredPages.Pending = yes },
+			want:   "degraded reset_gpu retirement_pending",
+		},
+	})
+}
+
+func TestConditionsOfTemperature(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"86 °C with a margin of 1": {gpus: "H100", change: heat(86), want: healthy},
+		"a margin of 0":            {gpus: "H100", change: heat(87), want: inspect + "too_hot"},
+		"4 °C from shutdown":       {gpus: "H100", change: heat(91), want: inspect + "too_hot"},
+		"3 °C from shutdown": {
+			gpus:   "H100",
+			change: heat(92),
+			want:   "unhealthy inspect_hardware near_shutdown too_hot",
+		},
+		"at an absolute limit": {gpus: "A100", change: heat(85), want: inspect + "too_hot"},
+		"hot memory": {
+			gpus:   "A100",
+			change: func(c *card) { c.MemoryTemperatureCelsius = some(95) },
+			want:   inspect + "memory_too_hot",
+		},
+		"an impossible 345 °C": {gpus: "A100", change: heat(345), want: healthy},
+		"hot with no known limit": {
+			gpus: "H100",
+			change: func(c *card) {
+				c.TemperatureCelsius = some(99)
+				c.MarginLimits = gpu.ThermalLimits{}
+			},
+			want: healthy,
+		},
+	})
+}
+
+func TestConditionsOfPowerAndThrottling(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"power cap": {
+			gpus: "H100",
+			change: func(c *card) {
+				c.Throttled.SWPowerCap = yes
+				c.PowerWatts = some(720)
+			},
+			want: healthy,
+		},
+		"power brake": {
+			gpus:   "H100",
+			change: func(c *card) { c.Throttled.HWPowerBrake = yes },
+			wait:   time.Minute,
+			want:   inspect + "slowdown",
+		},
+		"software thermal": {
+			gpus:   "H100",
+			change: func(c *card) { c.Throttled.SWThermal = yes },
+			wait:   time.Minute,
+			want:   inspect + "slowdown",
+		},
+		"well over a limit": {
+			gpus:   "H100",
+			change: func(c *card) { c.PowerWatts = some(850) },
+			wait:   3 * time.Minute,
+			want:   inspect + "over_limit",
+		},
+	})
+}
+
+func TestConditionsOfHeldMemory(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"full memory": {
+			gpus:   "H100",
+			change: func(c *card) { c.Memory.UsedBytes = c.Memory.TotalBytes },
+			want:   healthy,
+		},
+		"memory with no process": {
+			gpus:   "H100",
+			change: func(c *card) { c.Processes = gpu.Some([]gpu.Process{}) },
+			wait:   5 * time.Minute,
+			want:   "degraded reset_gpu held_by_no_process",
+		},
+		"no list of processes": {
+			gpus:   "H100",
+			change: func(c *card) { c.Processes = gpu.Optional[[]gpu.Process]{} },
+			want:   healthy,
+		},
+	})
+}
+
+func TestConditionsOfPCIe(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"idle at Gen1": {
+			gpus: "H100",
+			change: func(c *card) {
+				c.UtilizationRatio = some(0)
+				c.PCIe.Generation = some(1)
+			},
+			want: healthy,
+		},
+		"busy at Gen2 of 5": {
+			gpus:   "H100",
+			change: func(c *card) { c.PCIe.Generation = some(2) },
+			wait:   2 * time.Minute,
+			want:   inspect + "slow_link",
+		},
+		"Gen5 card in a Gen4 slot": {
+			gpus: "H100",
+			change: func(c *card) {
+				c.PCIe.Generation = some(4)
+				c.PCIe.MaxGeneration = some(4)
+			},
+			want: healthy,
+		},
+		"narrower than before": {
+			gpus:   "H100",
+			change: func(c *card) { c.PCIe.Width = some(8) },
+			want:   inspect + "narrow_link",
+		},
+		"narrow to save power": {
+			gpus: "RTX5070Ti",
+			change: func(c *card) {
+				c.UtilizationRatio = some(0)
+				c.PCIe.Generation = some(1)
+				c.PCIe.Width = some(8)
+			},
+			want: healthy,
+		},
+	})
+}
+
+func TestConditionsOfNVLink(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"18 links falling to 17": {gpus: "H100", change: linksUp(17), want: "unhealthy reset_gpu links_down"},
+		"all links falling":      {gpus: "H100", change: linksUp(0), want: "unhealthy reset_gpu links_down"},
+		"a sleeping link": {
+			gpus:   "H100",
+			change: func(c *card) { c.NVLink.Links[3].State = gpu.LinkSleeping },
+			want:   healthy,
+		},
+		"a link that is unread": {
+			gpus:   "H100",
+			change: func(c *card) { c.NVLink.Links[3].State = "" },
+			want:   healthy,
+		},
+	})
+}
+
+func TestConditionsOfFabric(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"registration failed": {
+			gpus:   "H100",
+			change: func(c *card) { c.Fabric = gpu.Fabric{State: gpu.FabricFailed} },
+			want:   "unhealthy check_driver registration_failed",
+		},
+		"registration stuck": {
+			gpus:   "H100",
+			change: func(c *card) { c.Fabric = gpu.Fabric{State: gpu.FabricInProgress, Health: gpu.FabricUnhealthy} },
+			wait:   10 * time.Minute,
+			want:   "unhealthy check_driver not_registered",
+		},
+		"fabric unhealthy": {
+			gpus:   "H100",
+			change: func(c *card) { c.Fabric.Health = gpu.FabricUnhealthy },
+			want:   "unhealthy check_driver fabric_unhealthy",
+		},
+		"fabric limited": {
+			gpus:   "H100",
+			change: func(c *card) { c.Fabric.Health = gpu.FabricLimited },
+			want:   "degraded check_driver fabric_limited",
+		},
+	})
+}
+
+func TestConditionsOfInfoROMAndLicence(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"corrupt infoROM": {
+			gpus:   "H100",
+			change: func(c *card) { c.InfoROMCorrupt = yes },
+			want:   inspect + "corrupt",
+		},
+		"licensed vGPU": {
+			gpus:   "T4",
+			change: func(c *card) { c.Licensed = yes },
+			want:   healthy,
+		},
+		"unlicensed vGPU": {
+			gpus:   "T4",
+			change: func(c *card) { c.Licensed = no },
+			wait:   10 * time.Minute,
+			want:   "degraded check_driver unlicensed",
+		},
+	})
+}
+
+func TestConditionsOfStraggler(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"straggler": {
+			gpus:   "H100:4",
+			change: func(c *card) { c.ClockHertz.SM = some(1.6e9) },
+			wait:   5 * time.Minute,
+			want:   inspect + "slow_clock",
+		},
+		"10% slower": {
+			gpus:   "H100:4",
+			change: func(c *card) { c.ClockHertz.SM = some(1.78e9) },
+			want:   healthy,
+		},
+		"slower on a lower cap": {
+			gpus: "H100:4",
+			change: func(c *card) {
+				c.ClockHertz.SM = some(1.2e9)
+				c.PowerLimitWatts = some(690)
+			},
+			want: healthy,
+		},
+		"slower with set clocks": {
+			gpus: "H100:4",
+			change: func(c *card) {
+				c.ClockHertz.SM = some(1.2e9)
+				c.Throttled.AppClocks = yes
+			},
+			want: healthy,
+		},
+		"slower on another job": {
+			gpus: "H100:4",
+			change: func(c *card) {
+				c.ClockHertz.SM = some(1.2e9)
+				c.Memory.UsedBytes = some(3e9)
+			},
+			want: healthy,
+		},
+		"slower than another model": {
+			gpus:   "A100,H100:3",
+			change: func(*card) {},
+			want:   healthy,
+		},
+	})
+}
+
+func TestConditionsOfMissingReadings(t *testing.T) {
+	testConditions(t, map[string]conditionCase{
+		"only a name, memory and clocks": {
+			gpus:   "H100",
+			change: func(c *card) { c.Readings = gpu.Readings{Memory: c.Memory, ClockHertz: c.ClockHertz} },
+			want:   healthy,
+		},
+		"unified memory": {
+			gpus: "H100",
+			change: func(c *card) {
+				c.Memory = gpu.Memory{}
+				c.PowerLimitWatts = gpu.Value{}
+			},
+			want: healthy,
+		},
+	})
+}
+
 func TestFirstVerdict(t *testing.T) {
 	all := func(change func(*card)) func(*node) { return func(n *node) { n.setAll(change) } }
 	first := func(change func(*card)) func(*node) { return func(n *node) { n.set(0, change) } }
 	narrow := func(c *card) { c.PCIe.Width = some(8) }
-	for name, c := range map[string]struct {
+	noProcesses := func(c *card) { c.Processes = gpu.Some([]gpu.Process{}) }
+	cases := map[string]struct {
 		gpus    string
 		prepare func(*node)
 		want    string
 	}{
-		"recovery action and no event": {"H100", first(func(c *card) { c.RecoveryAction = gpu.RecoveryGPUReset }), "unhealthy reset_gpu recovery_action"},
-		"0 of 12 links on all":         {"A100:8", all(linksUp(0)), healthy},
-		"12 of 18 links on all":        {"H100:8", all(linksUp(12)), healthy},
-		"0 beside seven with 18":       {"H100:8", first(linksUp(0)), "unhealthy reset_gpu links_down"},
-		"unbridged beside bridged": {"A100:3", func(n *node) {
-			n.setAll(func(c *card) { c.NVLink.SwitchLinks = some(0) })
-			n.set(0, linksUp(0))
-		}, healthy},
-		"x8 by design":        {"T4:4", all(narrow), healthy},
-		"x8 in a second slot": {"RTX5070Ti:2", first(narrow), healthy},
-		"x8 beside three x16": {"T4:4", first(narrow), "degraded inspect_hardware narrow_link"},
-		"a PID namespace": {"H100", func(n *node) {
-			n.driver.HidesProcesses = true
-			n.set(0, func(c *card) { c.Processes = gpu.Some([]gpu.Process{}) })
-		}, healthy},
-		"page cache on a Grace superchip": {"H100", first(func(c *card) { c.id.Model, c.Processes = "NVIDIA GH200 480GB", gpu.Some([]gpu.Process{}) }), healthy},
-	} {
+		"recovery action and no event": {
+			gpus: "H100", prepare: first(ask(gpu.RecoveryGPUReset)), want: "unhealthy reset_gpu recovery_action",
+		},
+		"0 of 12 links on all":   {gpus: "A100:8", prepare: all(linksUp(0)), want: healthy},
+		"12 of 18 links on all":  {gpus: "H100:8", prepare: all(linksUp(12)), want: healthy},
+		"0 beside seven with 18": {gpus: "H100:8", prepare: first(linksUp(0)), want: "unhealthy reset_gpu links_down"},
+		"unbridged beside bridged": {
+			gpus: "A100:3",
+			prepare: func(n *node) {
+				n.setAll(func(c *card) { c.NVLink.SwitchLinks = some(0) })
+				n.set(0, linksUp(0))
+			},
+			want: healthy,
+		},
+		"x8 by design":        {gpus: "T4:4", prepare: all(narrow), want: healthy},
+		"x8 in a second slot": {gpus: "RTX5070Ti:2", prepare: first(narrow), want: healthy},
+		"x8 beside three x16": {gpus: "T4:4", prepare: first(narrow), want: inspect + "narrow_link"},
+		"a PID namespace": {
+			gpus: "H100",
+			prepare: func(n *node) {
+				n.driver.HidesProcesses = true
+				n.set(0, noProcesses)
+			},
+			want: healthy,
+		},
+		"page cache on a Grace superchip": {
+			gpus: "H100",
+			prepare: first(func(c *card) {
+				c.id.Model = "NVIDIA GH200 480GB"
+				noProcesses(c)
+			}),
+			want: healthy,
+		},
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			story(t, c.gpus, func(n *node) {
 				c.prepare(n)
@@ -249,8 +523,12 @@ func TestSavedReportNeverGetsWorseWithTime(t *testing.T) {
 		n.set(0, func(c *card) { c.Throttled.HWPowerBrake = yes })
 		n.set(1, heat(94))
 		n.set(2, func(c *card) {
-			c.Throttled.SWThermal, c.PowerWatts, c.ClockHertz.SM, c.PCIe.Generation = yes, some(999), some(1e9), some(1)
-			c.Processes, c.Fabric.State = gpu.Some([]gpu.Process{}), gpu.FabricInProgress
+			c.Throttled.SWThermal = yes
+			c.PowerWatts = some(999)
+			c.ClockHertz.SM = some(1e9)
+			c.PCIe.Generation = some(1)
+			c.Processes = gpu.Some([]gpu.Process{})
+			c.Fabric.State = gpu.FabricInProgress
 		})
 		n.start()
 		for range 2 {

@@ -9,25 +9,71 @@ import (
 	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
-var (
-	logQuietFor = &Setting{"quiet_seconds", 3600, "A fault that the GPU survived deserves a look, but should not mark it for good."}
-	answerFor   = &Setting{"answering_seconds", 120, "A line that names no GPU is outweighed once all GPUs have answered for this long without another."}
-)
-
 const driverLog = "driver_log"
 
-// driverLogCheck does most of its work in judge.observeMessage, as lines come. Its rules are the rows of package kernlog.
+// driverLogCheck does most of its work in observeMessage, as lines come.
+// The pattern, verdict and advice for each kind of line are a row of package kernlog.
 var driverLogCheck = &check{
-	name: driverLog, about: "A log shows a fault that has no Xid, such as a GPU that did not start or a driver that cannot work.",
-	settings: []*Setting{logQuietFor, answerFor}, replaceable: true,
-	examine: func(e *Exam) {
-		e.evaluator.end(e.record, func(f *finding) bool {
-			return f.endsOn(kernlog.OnAnswer) && (e.evaluator.review || e.Node.Time.Sub(f.Event.Last) > readLag)
-		})
+	name:     driverLog,
+	about:    "A log shows a fault that has no Xid, such as a GPU that did not start or a driver that cannot work.",
+	settings: []*Setting{logQuietFor, answerFor},
+	examine:  examineGPULines,
+	faults: []simulatedFault{
+		{kind: "log:reset_required", reason: "reset_required"},
+		{kind: "log:reboot_required", reason: "reboot_required"},
 	},
+	replaceable: true,
 }
 
-// row returns the row behind a finding of this check, or nil.
+var (
+	logQuietFor = &Setting{
+		Name:  "quiet_seconds",
+		Value: 3600,
+		Rationale: "The finding of a fault that the GPU survived ends this long after its last line. " +
+			"Such a fault deserves a look, but should not mark the GPU for good.",
+	}
+	answerFor = &Setting{
+		Name:  "answering_seconds",
+		Value: 120,
+		Rationale: "If a line names no GPU, and good readings can disprove it, its finding ends once the GPUs " +
+			"have answered for this long with no such line.",
+	}
+)
+
+// examineGPULines ends the findings that a good reading of the GPU disproves.
+func examineGPULines(e *Exam) {
+	e.evaluator.end(e.record, func(f *finding) bool {
+		if !f.endsOn(kernlog.OnAnswer) {
+			return false
+		}
+		readAfterLine := e.Node.Time.Sub(f.Event.Last) > readLag
+		return e.evaluator.review || readAfterLine
+	})
+}
+
+// examineNodeLines ends the node's findings that the readings disprove.
+func examineNodeLines(e *Exam) {
+	driverAnswers := e.anyGPUAnswers()
+	e.evaluator.end(e.record, func(f *finding) bool {
+		if !f.endsOn(kernlog.OnAnswer) {
+			return false
+		}
+		aboutDriver := f.row().About == kernlog.AboutNode
+		if e.evaluator.review {
+			// A saved report can show that the driver works, but not that every GPU is in the report.
+			return aboutDriver && driverAnswers
+		}
+		disproved := driverAnswers && (aboutDriver || e.seesAllGPUs())
+		if !disproved {
+			f.answeringSince = time.Time{}
+			return false
+		}
+		f.answeringSince = cmp.Or(f.answeringSince, e.Node.Time)
+		return e.Node.Time.Sub(f.answeringSince) >= e.duration(answerFor)
+	})
+}
+
+// row returns the kernlog row behind a finding, or nil if the finding is another check's.
 func (f *finding) row() *kernlog.Row {
 	if f.Check != driverLog || f.Event == nil {
 		return nil
@@ -35,12 +81,15 @@ func (f *finding) row() *kernlog.Row {
 	return kernlog.RowNamed(f.Reason)
 }
 
+// endsOn reports whether a finding is this check's, and has the given ending.
 func (f *finding) endsOn(ending kernlog.Ending) bool {
 	row := f.row()
-	return row != nil && row.Ends&ending != 0
+	return row != nil && hasEnding(row, ending)
 }
 
-// rowOf returns the row behind an event, or nil.
+func hasEnding(row *kernlog.Row, ending kernlog.Ending) bool { return row.Ends&ending != 0 }
+
+// rowOf returns the kernlog row behind an event, or nil if there is none, as for an Xid.
 func rowOf(e gpu.Event) *kernlog.Row {
 	switch e.Kind {
 	case gpu.EventInitFailed:
@@ -53,41 +102,45 @@ func rowOf(e gpu.Event) *kernlog.Row {
 
 func classOfRow(row *kernlog.Row) class {
 	if !row.IsFault() {
-		return ignore
+		return harmless
 	}
-	return class{state: State(row.State), action: Action(row.Action), passing: row.Ends&kernlog.OnQuiet != 0}
+	return class{state: State(row.State), action: Action(row.Action), passing: hasEnding(row, kernlog.OnQuiet)}
 }
 
 // observeMessage takes in a line that has a row.
-func (j *evaluator) observeMessage(raw gpu.Event, row *kernlog.Row, verified bool) {
-	if raw.Place.EarlierBoot || !slices.ContainsFunc(j.builtIn, func(c *check) bool { return c.name == driverLog }) {
+func (ev *evaluator) observeMessage(raw gpu.Event, row *kernlog.Row, verified bool) {
+	replacedBySite := !slices.ContainsFunc(ev.builtIn, func(c *check) bool { return c.name == driverLog })
+	if raw.Place.EarlierBoot || replacedBySite {
 		return
 	}
 	if !row.IsFault() {
-		j.resolve(row.Resolves, verified)
+		ev.endResolvedLines(row.Resolves, verified)
 		return
 	}
-	r := j.Node
+	r := ev.Node
 	if raw.PCIBusID != "" {
-		r = cmp.Or(j.recordFor(raw), j.Node)
+		r = cmp.Or(ev.recordFor(raw), ev.Node)
 	}
-	if j.isOver(raw, row, r) || j.isExplained(row, r, verified) {
+	if ev.isOutdatedLine(raw, row, r) || ev.isExplainedLine(row, r, verified) {
 		return
 	}
-	e, class := explain(raw)
-	j.raise(r, driverLog, row.Name, e, class, verified)
+	event, class := explain(raw)
+	ev.raise(r, driverLog, row.Name, event, class, verified)
 }
 
-func (j *evaluator) resolve(reasons []string, verified bool) {
-	for _, r := range j.records() {
-		j.end(r, func(f *finding) bool {
-			return f.row() != nil && slices.Contains(reasons, f.Reason) && (verified || f.Event.Unverified)
+// endResolvedLines ends the findings with the given reasons, after a line has said that those faults are over.
+// A line that any user could have written ends only the findings that rest on such lines.
+func (ev *evaluator) endResolvedLines(reasons []string, verified bool) {
+	for _, r := range ev.records() {
+		ev.end(r, func(f *finding) bool {
+			resolved := f.row() != nil && slices.Contains(reasons, f.Reason)
+			return resolved && (verified || f.Event.Unverified)
 		})
 	}
 }
 
-// isOver reports whether a line is older than what would have ended its finding.
-func (j *evaluator) isOver(raw gpu.Event, row *kernlog.Row, r *record) bool {
+// isOutdatedLine reports whether a line is older than something that would have ended its finding.
+func (ev *evaluator) isOutdatedLine(raw gpu.Event, row *kernlog.Row, r *record) bool {
 	if !raw.Place.Backlog {
 		return false
 	}
@@ -95,88 +148,95 @@ func (j *evaluator) isOver(raw gpu.Event, row *kernlog.Row, r *record) bool {
 	if repairedSince(r) {
 		return true
 	}
-	if r == j.Node {
-		return row.Ends&kernlog.OnReset != 0 && slices.ContainsFunc(j.GPUs, repairedSince)
+	if r == ev.Node {
+		return hasEnding(row, kernlog.OnReset) && slices.ContainsFunc(ev.GPUs, repairedSince)
 	}
-	if j.latest == nil || row.Ends&kernlog.OnAnswer == 0 {
+	if ev.latest == nil || !hasEnding(row, kernlog.OnAnswer) {
 		return false
 	}
-	g := j.latest.Find(raw.PCIBusID)
-	return g != nil && g.Up() && j.latest.Time.Sub(raw.Time) > readLag
+	g := ev.latest.Find(raw.PCIBusID)
+	readAfterLine := ev.latest.Time.Sub(raw.Time) > readLag
+	return g != nil && g.Up() && readAfterLine
 }
 
-// isExplained reports whether another finding accounts for a line. The driver writes vague lines, most with no address,
-// at every call to a broken GPU, and the node must not keep them when that GPU has been repaired.
-func (j *evaluator) isExplained(row *kernlog.Row, r *record, verified bool) bool {
-	explains := func(f *finding) bool {
-		if f.Event != nil && (f.Event.Hidden || verified && f.Event.Unverified) {
-			return false
-		}
-		cause := f.row()
-		switch {
-		case cause == row:
-			return r == j.Node
-		case row.StopsStart:
-			return row.Vague && cause != nil && cause.StopsStart && !cause.Vague && r != j.Node
-		}
-		isGrave := f.State == Unhealthy || f.Event != nil && f.Event.Unverified
-		if !isGrave || f.Action.Compare(Action(row.Action)) < 0 || row.Ends&kernlog.OnReset == 0 {
-			return false
-		}
-		// The cause must last for as long as the line's own finding would, or the line would be lost when it passes.
-		switch {
-		case f.Event != nil:
-			passes := f.Event.Passing || f.endsOn(kernlog.OnAnswer) && row.Ends&kernlog.OnAnswer == 0
-			return !passes && (r == j.Node || cause == nil || !cause.Vague)
-		case f.Check == presence:
-			return r == j.Node && row.Ends&kernlog.OnAnswer != 0
-		}
-		return r == j.Node && f.Check == recovery
-	}
-	hasCause := func(r *record) bool { return slices.ContainsFunc(r.Findings, explains) }
-	if r == j.Node {
-		return row.About == kernlog.AboutGPU && slices.ContainsFunc(j.GPUs, hasCause)
+// isExplainedLine reports whether another finding accounts for a line, whose own finding would go in the record r.
+// The driver writes vague lines, most with no address, at every call to a broken GPU. The node must not keep them
+// when that GPU has been repaired.
+func (ev *evaluator) isExplainedLine(row *kernlog.Row, r *record, verified bool) bool {
+	line := loggedLine{row: row, onNode: r == ev.Node, verified: verified}
+	hasCause := func(r *record) bool { return slices.ContainsFunc(r.Findings, line.isExplainedBy) }
+	if line.onNode {
+		return row.About == kernlog.AboutGPU && slices.ContainsFunc(ev.GPUs, hasCause)
 	}
 	return row.Vague && hasCause(r)
 }
 
-// endExplainedLines ends the findings whose cause came after them.
-func (j *evaluator) endExplainedLines() {
-	for _, r := range j.records() {
+// A loggedLine is what is needed of a line to tell whether a GPU's finding accounts for it.
+type loggedLine struct {
+	row *kernlog.Row
+	// onNode is true if the line names no GPU, so that its finding would be the node's.
+	onNode bool
+	// verified is false if any user could have written the line.
+	verified bool
+}
+
+// isExplainedBy reports whether a GPU's finding accounts for the line.
+func (l loggedLine) isExplainedBy(cause *finding) bool {
+	causeUnverified := cause.Event != nil && cause.Event.Unverified
+	causeHidden := cause.Event != nil && cause.Event.Hidden
+	if causeHidden || (l.verified && causeUnverified) {
+		return false
+	}
+	causeRow := cause.row()
+	if causeRow == l.row {
+		// The same kind of line has already been tied to a GPU.
+		return l.onNode
+	}
+	if l.row.StopsStart {
+		saysWhyNoStart := causeRow != nil && causeRow.StopsStart && !causeRow.Vague
+		return l.row.Vague && saysWhyNoStart && !l.onNode
+	}
+	// An unverified finding is degraded at most, however severe its fault.
+	isSevere := cause.State == Unhealthy || causeUnverified
+	actionCuresLine := cause.Action.Compare(Action(l.row.Action)) >= 0 && hasEnding(l.row, kernlog.OnReset)
+	return isSevere && actionCuresLine && l.canBeLeftTo(cause)
+}
+
+// canBeLeftTo reports whether a severe finding can stand in for the line's own. It must last for as long as the
+// line's finding would, or the line would be lost when it ends. One vague line does not replace another on a GPU.
+func (l loggedLine) canBeLeftTo(cause *finding) bool {
+	lineEndsOnAnswer := hasEnding(l.row, kernlog.OnAnswer)
+	switch {
+	case cause.Event != nil:
+		endsSooner := cause.Event.Passing || (cause.endsOn(kernlog.OnAnswer) && !lineEndsOnAnswer)
+		causeRow := cause.row()
+		causeIsVague := causeRow != nil && causeRow.Vague
+		return !endsSooner && (l.onNode || !causeIsVague)
+	case cause.Check == presence:
+		return l.onNode && lineEndsOnAnswer
+	}
+	return l.onNode && cause.Check == recovery
+}
+
+// endExplainedLines ends the findings of the lines whose cause was found after they had come.
+func (ev *evaluator) endExplainedLines() {
+	for _, r := range ev.records() {
 		var explained []*finding
 		for _, f := range r.Findings {
-			if row := f.row(); row != nil && j.isExplained(row, r, !f.Event.Unverified) {
+			row := f.row()
+			if row != nil && ev.isExplainedLine(row, r, !f.Event.Unverified) {
 				explained = append(explained, f)
 			}
 		}
-		j.end(r, func(f *finding) bool { return slices.Contains(explained, f) })
+		ev.end(r, func(f *finding) bool { return slices.Contains(explained, f) })
 	}
-}
-
-// examineNodeLines ends the node's findings that the readings contradict.
-func examineNodeLines(e *Exam) {
-	driverAnswers := slices.ContainsFunc(e.Node.GPUs, func(g gpu.GPU) bool { return g.Up() })
-	e.evaluator.end(e.record, func(f *finding) bool {
-		if !f.endsOn(kernlog.OnAnswer) {
-			return false
-		}
-		aboutDriver := f.row().About == kernlog.AboutNode
-		if e.evaluator.review {
-			return aboutDriver && driverAnswers // A report cannot show that no GPU is missing from it.
-		}
-		if !driverAnswers || !aboutDriver && !e.seesAllGPUs() {
-			f.answeringSince = time.Time{}
-			return false
-		}
-		f.answeringSince = cmp.Or(f.answeringSince, e.Node.Time)
-		return e.Node.Time.Sub(f.answeringSince) >= e.duration(answerFor)
-	})
 }
 
 // causeOfNoStart returns the finding that says why a GPU did not start, or nil.
 func (r *record) causeOfNoStart() *finding {
 	for _, f := range r.Findings {
-		if row := f.row(); row != nil && row.StopsStart && !f.Event.Unverified {
+		row := f.row()
+		if row != nil && row.StopsStart && !f.Event.Unverified {
 			return f
 		}
 	}

@@ -2,7 +2,6 @@ package health_test
 
 import (
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,9 +12,10 @@ import (
 )
 
 const (
-	resetRequired = "NVRM: nvCheckOkFailedNoLog: Check failed: Reset required [NV_ERR_RESET_REQUIRED] (0x00000062) returned from status @ mem.c:10"
-	apiMismatch   = "NVRM: API mismatch: the client has the version 580.2, but"
-	loading       = "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.1"
+	resetRequired = "NVRM: nvCheckOkFailedNoLog: Check failed: Reset required [NV_ERR_RESET_REQUIRED] " +
+		"(0x00000062) returned from status @ mem.c:10"
+	apiMismatch = "NVRM: API mismatch: the client has the version 580.2, but"
+	loading     = "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.1"
 )
 
 func resetGPU(c *card) { c.EnergyJoules = some(100) }
@@ -23,8 +23,8 @@ func resetGPU(c *card) { c.EnergyJoules = some(100) }
 func TestEveryRowHasAStateAndAnActionThatExist(t *testing.T) {
 	for _, row := range kernlog.Rows() {
 		if row.IsFault() {
-			Equal(t, row.Name, slices.Contains(health.States()[1:], health.State(row.State)), true)
-			Equal(t, row.Name, slices.Contains(health.Actions(), health.Action(row.Action)), true)
+			Includes(t, "the states that "+row.Name+" may have", health.States()[1:], health.State(row.State))
+			Includes(t, "the actions that "+row.Name+" may have", health.Actions(), health.Action(row.Action))
 		}
 	}
 }
@@ -47,7 +47,8 @@ func TestXidAccountsForTheLinesAroundIt(t *testing.T) {
 		n.kernel(resetRequired)
 		n.nvml(1, 119)
 		n.kernel(resetRequired)
-		n.kernel("NVRM: Rate limiting GSP RPC error prints for GPU at PCI:%s (printing 1 of every 30).  The GPU likely needs to be reset.", address(1))
+		n.kernel("NVRM: Rate limiting GSP RPC error prints for GPU at PCI:%s (printing 1 of every 30).  "+
+			"The GPU likely needs to be reset.", address(1))
 		n.wantNode("unhealthy reset_gpu")
 		n.want(1, "unhealthy reset_gpu xid_119")
 		Must(n.monitor.Clear("1"))
@@ -58,7 +59,8 @@ func TestXidAccountsForTheLinesAroundIt(t *testing.T) {
 func TestGPUThatDidNotStart(t *testing.T) {
 	story(t, "H100", func(n *node) {
 		n.expected = []string{address(0), address(1)}
-		n.kernel(`NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:\x0aNVRM: BAR1 is 0M @ 0x0 (PCI:%s)`, address(1))
+		n.kernel(`NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:\x0a`+
+			`NVRM: BAR1 is 0M @ 0x0 (PCI:%s)`, address(1))
 		n.kernel("nvidia: probe of %s failed with error -1", address(1))
 		n.kernel(loading)
 		n.start()
@@ -116,7 +118,7 @@ func TestLinesOfAFileThatUsersCanWriteGiveDegraded(t *testing.T) {
 	})
 }
 
-func TestCapKeepsTheGravest(t *testing.T) {
+func TestLimitOfFindingsKeepsTheWorst(t *testing.T) {
 	for want, prefix := range map[health.State]string{health.Degraded: "[5.0] ", health.Unhealthy: "4,1,1,-;"} {
 		rules := health.Rules{Xids: map[int]health.XidRule{}}
 		for code := 300; code < 340; code++ {
@@ -134,7 +136,7 @@ func TestCapKeepsTheGravest(t *testing.T) {
 	}
 }
 
-// A longLog has lines of the past to give until it is told that it has none.
+// A longLog says that it has old lines left to read, until done is set.
 type longLog struct {
 	feed
 	done atomic.Bool
@@ -174,11 +176,17 @@ func TestProgramsCanNeitherForgeNorEndAFaultThroughTheKernel(t *testing.T) {
 	running(t, "H100:2", func(n *node) {
 		n.xid(0, 119)
 		for _, words := range []string{
-			loading, `\x0a` + loading, "NVRM: Xid (PCI:0000:22:00): 79, x", "GPU 0000:22:00.0 has fallen off the bus", "GPU marked for reset",
+			loading,
+			`\x0a` + loading,
+			"NVRM: Xid (PCI:0000:22:00): 79, x",
+			"GPU 0000:22:00.0 has fallen off the bus",
+			"GPU marked for reset",
 		} {
-			n.kernel(`NVRM: API mismatch: the client 'a' (pid 7)\x0aNVRM: has the version %s, but this kernel module has`, words)
+			n.kernel(`NVRM: API mismatch: the client 'a' (pid 7)\x0a`+
+				`NVRM: has the version %s, but this kernel module has`, words)
 			n.kernel("NVRM: API mismatch: the client has the version %s, but", words)
-			n.kernel(`NVRM: \xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9[4242]: segfault at 0 ip 1 sp 2 error 6 in %s[401000+1000]`, words)
+			n.kernel(`NVRM: \xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9[4242]: segfault at 0 ip 1 sp 2 `+
+				`error 6 in %s[401000+1000]`, words)
 		}
 		n.want(0, "unhealthy reset_gpu xid_119")
 		n.want(1, healthy)

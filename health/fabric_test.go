@@ -9,7 +9,7 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// reviewReadings judges the saved report of one GPU.
+// reviewReadings evaluates the saved report of one GPU.
 func reviewReadings(r gpu.Readings) health.Verdict {
 	id := gpu.Device{UUID: "GPU-0", Index: gpu.Some(0), PCIBusID: address(0)}
 	g := gpu.GPU{Device: id, Status: gpu.StatusUp, Readings: r}

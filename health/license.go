@@ -1,25 +1,34 @@
 package health
 
-var unlicensedFor = &Setting{"sustained_seconds", 600, "A guest fetches its licence in the minutes after it boots."}
-
 var licenseCheck = &check{
-	name: "license", about: "A vGPU has no licence.",
-	replaceable: true,
+	name:        "license",
+	about:       "A vGPU has no licence.",
 	settings:    []*Setting{unlicensedFor},
-	examine: func(e *Exam) {
-		licensed, known := e.GPU.Readings.Licensed.Get()
-		if !known {
-			return
+	examine:     examineLicense,
+	faults:      []simulatedFault{{kind: "unlicensed", reason: "unlicensed"}},
+	replaceable: true,
+}
+
+var unlicensedFor = &Setting{
+	Name:      "sustained_seconds",
+	Value:     600,
+	Rationale: "A vGPU may lack its licence for this long, since a guest fetches it in the minutes after it boots.",
+}
+
+func examineLicense(e *Exam) {
+	licensed, known := e.GPU.Readings.Licensed.Get()
+	if !known {
+		return
+	}
+	e.failIf(!licensed, "unlicensed", func() Condition {
+		c := Condition{
+			State:   Degraded,
+			Action:  CheckDriver,
+			Message: "The vGPU has no licence. The driver slows such a GPU down once its grace period is over.",
 		}
-		e.judgeIf(!licensed, "unlicensed", func() Condition {
-			c := Condition{
-				State: Degraded, Action: CheckDriver,
-				Message: "The vGPU has no licence. The driver slows such a GPU down once its grace period is over.",
-			}
-			if !e.Node.Driver.Saved {
-				c.For = e.duration(unlicensedFor)
-			}
-			return c
-		})
-	},
+		if !e.Node.Driver.Saved {
+			c.For = e.duration(unlicensedFor)
+		}
+		return c
+	})
 }

@@ -2,20 +2,42 @@ package health
 
 import "fmt"
 
+var powerCheck = &check{
+	name:     "power",
+	about:    "The GPU draws much more power than its enforced limit allows.",
+	settings: []*Setting{overdraw, overdrawFor, cleanUnderLoad},
+	examine:  examinePower,
+	faults:   []simulatedFault{{kind: "overdraw", reason: "over_limit"}},
+}
+
 var (
-	overdraw    = &Setting{"over_limit_ratio", 1.15, "The limit bounds an average, and sound GPUs overshoot it by some percent."}
-	overdrawFor = &Setting{"sustained_seconds", 180, "Peaks, and the moments after a limit is lowered, last seconds."}
+	overdraw = &Setting{
+		Name:  "over_limit_ratio",
+		Value: 1.15,
+		Rationale: "The GPU must draw more than this many times its limit. " +
+			"The limit bounds an average, and sound GPUs overshoot it by a few percent.",
+	}
+	overdrawFor = &Setting{
+		Name:  "sustained_seconds",
+		Value: 180,
+		Rationale: "The high draw must last this long. " +
+			"A peak lasts only seconds, and so does the overshoot after a limit is lowered.",
+	}
 )
 
-var powerCheck = &check{
-	name: "power", about: "The GPU draws well above its enforced limit.",
-	settings: []*Setting{overdraw, overdrawFor, cleanUnderLoad},
-	examine: func(e *Exam) {
-		watts, ok := e.GPU.Readings.PowerWatts.Get()
-		if limit, known := e.GPU.Readings.PowerLimitWatts.Get(); ok && known {
-			e.judgeIf(watts > limit*e.value(overdraw), "over_limit", func() Condition {
-				return Condition{For: e.duration(overdrawFor), LoadDependent: true, Message: fmt.Sprintf("The GPU draws %.0f W against a limit of %.0f W.", watts, limit)}
-			})
+func examinePower(e *Exam) {
+	watts, hasWatts := e.GPU.Readings.PowerWatts.Get()
+	limit, hasLimit := e.GPU.Readings.PowerLimitWatts.Get()
+	if !hasWatts || !hasLimit {
+		return
+	}
+	e.failIf(watts > limit*e.value(overdraw), "over_limit", func() Condition {
+		return Condition{
+			State:         Degraded,
+			Action:        InspectHardware,
+			Message:       fmt.Sprintf("The GPU draws %.0f W against a limit of %.0f W.", watts, limit),
+			For:           e.duration(overdrawFor),
+			LoadDependent: true,
 		}
-	},
+	})
 }

@@ -17,13 +17,19 @@ func TestGPUThatAnswersLateIsDegradedAndStillChecked(t *testing.T) {
 		}
 		n.during(30*time.Second, 0, func(c *card) { c.RemappedRows.Failed = yes })
 		n.want(0, "unhealthy replace_gpu remap_failed slow")
-		n.during(time.Minute, 0, func(c *card) { c.RemappedRows.Failed, c.delay = no, 0 })
+		n.during(time.Minute, 0, func(c *card) {
+			c.RemappedRows.Failed = no
+			c.delay = 0
+		})
 		n.want(0, healthy)
 
 		n.during(time.Minute, 0, func(c *card) { c.delay = 4 * time.Second })
 		n.during(time.Minute, 0, func(c *card) { c.hang = true })
 		n.want(0, "unhealthy reboot_node hung")
-		n.during(time.Minute, 0, func(c *card) { c.hang, c.delay = false, 0 })
+		n.during(time.Minute, 0, func(c *card) {
+			c.hang = false
+			c.delay = 0
+		})
 	})
 }
 

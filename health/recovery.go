@@ -9,48 +9,74 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-var (
-	drainP2PDegradedAfter = &Setting{"drain_p2p_seconds", 60, "The driver asks this of sound GPUs for a moment, whenever it changes their NVLink bandwidth."}
-	drainP2PUnhealthyFor  = &Setting{"drain_p2p_unhealthy_seconds", 600, "It ends when no program uses peer-to-peer, which new jobs would keep from happening."}
-)
-
 const recovery = "recovery"
 
 var recoveryCheck = &check{
-	name: recovery, about: "The driver itself asks for a reset, a reboot or another recovery.",
-	settings: []*Setting{drainP2PDegradedAfter, drainP2PUnhealthyFor},
-	examine: func(e *Exam) {
-		const reason = "recovery_action"
-		switch asked := e.GPU.Readings.RecoveryAction; asked {
-		case "":
-		case gpu.RecoveryNone:
-			e.Pass(reason)
-			// The driver logs no Xid 154 when it stops asking for what needs no reset.
-			if !e.evaluator.review {
-				e.evaluator.endRecoveryWithoutReset(e.record, func(f *finding) bool { return e.Node.Time.Sub(f.Event.Last) > readLag })
-			}
-		default:
-			class := classOfRecovery(asked)
-			c := Condition{Reason: reason, State: class.state, Action: class.action, Message: "The driver " + asksFor(asked) + "."}
-			if asked == gpu.RecoveryDrainP2P && !e.Node.Driver.Saved {
-				c.For = e.duration(drainP2PDegradedAfter)
-				if f := e.record.find(recovery, reason); f != nil && e.Node.Time.Sub(f.Since) >= e.duration(drainP2PUnhealthyFor) {
-					c.State = Unhealthy
-				}
-			}
-			e.Fail(c)
-		}
-	},
+	name:     recovery,
+	about:    "The driver itself asks for a reset, a reboot or another recovery.",
+	settings: []*Setting{drainP2PDegradedAfter, drainP2PUnhealthyAfter},
+	examine:  examineRecovery,
+	faults:   []simulatedFault{{kind: "recovery", reason: "recovery_action"}},
 }
 
-var recoveryClasses = map[gpu.RecoveryAction]class{
-	gpu.RecoveryGPUReset: reset, gpu.RecoveryDrainAndReset: reset, gpu.RecoveryBusReset: reset,
-	gpu.RecoveryNodeReboot: reboot, gpu.RecoverySystemReboot: reboot,
-	gpu.RecoveryDrainP2P: {state: Degraded, action: RestartApp, passing: true},
+var (
+	drainP2PDegradedAfter = &Setting{
+		Name:  "drain_p2p_seconds",
+		Value: 60,
+		Rationale: "A request to stop peer-to-peer traffic makes the GPU degraded after this long. " +
+			"The driver asks it of sound GPUs for a moment, whenever it changes their NVLink bandwidth.",
+	}
+	drainP2PUnhealthyAfter = &Setting{
+		Name:  "drain_p2p_unhealthy_seconds",
+		Value: 600,
+		Rationale: "A request to stop peer-to-peer traffic makes the GPU unhealthy after this long. " +
+			"It ends only when no program uses peer-to-peer, so new jobs must be kept away.",
+	}
+)
+
+func examineRecovery(e *Exam) {
+	const reason = "recovery_action"
+	asked := e.GPU.Readings.RecoveryAction
+	if asked == "" {
+		return
+	}
+	if asked == gpu.RecoveryNone {
+		e.Pass(reason)
+		// The driver logs no Xid 154 when it stops asking for a recovery that needs no reset.
+		if !e.evaluator.review {
+			readAfterXid := func(f *finding) bool { return e.Node.Time.Sub(f.Event.Last) > readLag }
+			e.evaluator.endRecoveryWithoutReset(e.record, readAfterXid)
+		}
+		return
+	}
+
+	class := classOfRecovery(asked)
+	c := Condition{
+		Reason:  reason,
+		State:   class.state,
+		Action:  class.action,
+		Message: "The driver " + describeRequest(asked) + ".",
+	}
+	if asked == gpu.RecoveryDrainP2P && !e.Node.Driver.Saved {
+		c.For = e.duration(drainP2PDegradedAfter)
+		f := e.record.find(recovery, reason)
+		if f != nil && e.Node.Time.Sub(f.Since) >= e.duration(drainP2PUnhealthyAfter) {
+			c.State = Unhealthy
+		}
+	}
+	e.Fail(c)
 }
 
 func classOfRecovery(asked gpu.RecoveryAction) class {
-	return cmp.Or(recoveryClasses[asked], class{state: Unhealthy, action: CheckDriver})
+	switch asked {
+	case gpu.RecoveryGPUReset, gpu.RecoveryDrainAndReset, gpu.RecoveryBusReset:
+		return mustReset
+	case gpu.RecoveryNodeReboot, gpu.RecoverySystemReboot:
+		return mustReboot
+	case gpu.RecoveryDrainP2P:
+		return class{state: Degraded, action: RestartApp, passing: true}
+	}
+	return class{state: Unhealthy, action: CheckDriver}
 }
 
 // needsReset reports whether a recovery action lasts until a reset or a reboot, so that its end is proof of one.
@@ -59,7 +85,8 @@ func needsReset(asked gpu.RecoveryAction) bool {
 	return classOfRecovery(asked).action.Compare(ResetGPU) >= 0
 }
 
-func asksFor(asked gpu.RecoveryAction) string {
+// describeRequest returns the rest of a sentence that begins with "The driver", less the full stop.
+func describeRequest(asked gpu.RecoveryAction) string {
 	words := "asks for recovery: " + strings.ReplaceAll(string(asked), "_", " ")
 	switch asked {
 	case gpu.RecoveryDrainP2P:
@@ -70,25 +97,28 @@ func asksFor(asked gpu.RecoveryAction) string {
 	return words
 }
 
-// endRecoveryWithoutReset ends the finding of an Xid 154 that asked for no reset, if over agrees.
-func (j *evaluator) endRecoveryWithoutReset(r *record, over func(*finding) bool) {
-	j.end(r, func(f *finding) bool { return f.isRecoveryWithoutReset() && over(f) })
+// endRecoveryWithoutReset ends the finding of an Xid 154 that asked for no reset, if isOver is true of it.
+func (ev *evaluator) endRecoveryWithoutReset(r *record, isOver func(*finding) bool) {
+	ev.end(r, func(f *finding) bool { return f.isRecoveryWithoutReset() && isOver(f) })
 }
 
 func (f *finding) isRecoveryWithoutReset() bool {
 	return f.Event != nil && f.Reason == "xid_154" && f.Action.Compare(ResetGPU) < 0
 }
 
+// recoveryChange matches "from 0x1 (Reset) to 0x0", with its spaces removed. The part before "to" may be missing.
 var recoveryChange = regexp.MustCompile(`(?:from0x([0-9a-fA-F]{1,2})\([^)]*\))?to0x([0-9a-fA-F]{1,2})`)
 
 // recoveryIn returns the old and the new action in the text of an Xid 154, by their numbers. Either may be "".
 func recoveryIn(detail string) (before, asked gpu.RecoveryAction) {
 	// A line that was wrapped may have spaces anywhere.
-	matches := recoveryChange.FindAllStringSubmatch(strings.Join(strings.Fields(detail), ""), -1)
+	withoutSpaces := strings.Join(strings.Fields(detail), "")
+	matches := recoveryChange.FindAllStringSubmatch(withoutSpaces, -1)
 	if matches == nil {
 		return "", ""
 	}
-	last := matches[len(matches)-1] // The start of the text can be a process's name.
+	// Only the last match is surely the driver's, since the start of the text can be a process's name.
+	last := matches[len(matches)-1]
 	return recoveryNumbered(last[1]), recoveryNumbered(last[2])
 }
 

@@ -2,7 +2,6 @@ package health_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +13,8 @@ import (
 func ask(action gpu.RecoveryAction) func(*card) { return func(c *card) { c.RecoveryAction = action } }
 
 func (n *node) recoveryChanges(from, to int) {
-	n.kernel("NVRM: Xid (PCI:%s): 154, GPU recovery action changed from 0x%x (Words) to 0x%x (Words)", address(0), from, to)
+	const line = "NVRM: Xid (PCI:%s): 154, GPU recovery action changed from 0x%x (Words) to 0x%x (Words)"
+	n.kernel(line, address(0), from, to)
 }
 
 func TestOnlyTheEndOfARequestForAResetIsARepair(t *testing.T) {
@@ -56,7 +56,7 @@ func TestIMEXNeedsARestartAndIsNoIncident(t *testing.T) {
 			n.set(0, ask(gpu.RecoveryIMEXDomain))
 			n.recoveryChanges(0, 5)
 			n.want(0, "unhealthy check_driver recovery_action xid_154")
-			Equal(t, "advice", strings.Contains(n.monitor.Report().GPUs["GPU-0"].Findings[0].Message, "Restart nvidia-imex"), true)
+			Contains(t, "message", n.monitor.Report().GPUs["GPU-0"].Findings[0].Message, "Restart nvidia-imex")
 			n.during(20*time.Second, 0, ask(gpu.RecoveryNone))
 			n.want(0, healthy)
 		}
@@ -66,11 +66,20 @@ func TestIMEXNeedsARestartAndIsNoIncident(t *testing.T) {
 func TestSXidIsFatalUnlessKnownNotToBe(t *testing.T) {
 	for want, texts := range map[string][]string{
 		"unhealthy reboot_node": {
-			"10004, PMGR OVERT Threshold reached. Shutting Down", "10006, NVSWITCH Temperature 112C | OVERT Threshold 110C",
-			"26006, SOE HALTED", "26007, SOE EXTERR", "26008, SOE Watchdog error", "26002, Failed to boot SOE(1)", "29001, New words",
+			"10004, PMGR OVERT Threshold reached. Shutting Down",
+			"10006, NVSWITCH Temperature 112C | OVERT Threshold 110C",
+			"26006, SOE HALTED",
+			"26007, SOE EXTERR",
+			"26008, SOE Watchdog error",
+			"26002, Failed to boot SOE(1)",
+			"29001, New words",
 		},
 		"degraded inspect_hardware": {"10004, Thermal Slowdown Engaged | Temp higher than WARN Threshold"},
-		"healthy none":              {"10005, Thermal slowdown Disengaged", "11012, Correctable, Link 04 ECC", "12028, Non-fatal, Link 20"},
+		"healthy none": {
+			"10005, Thermal slowdown Disengaged",
+			"11012, Correctable, Link 04 ECC",
+			"12028, Non-fatal, Link 20",
+		},
 	} {
 		for _, text := range texts {
 			running(t, "H100", func(n *node) {
@@ -95,6 +104,10 @@ func TestFatalSXidHitsEveryJob(t *testing.T) {
 		n.kernel("nvidia-nvswitch0: SXid (PCI:0000:c1:00.0): 26006, SOE HALTED")
 		events := n.monitor.Events()
 		Equal(t, "jobs hit by the harmless one", len(events[0].Workloads), 0)
-		Equal(t, "jobs hit", fmt.Sprint(len(events[1].Workloads), events[1].Workloads[0].SlurmJob, events[1].Workloads[1].SlurmJob), "278")
+		var jobsHit []string
+		for _, workload := range events[1].Workloads {
+			jobsHit = append(jobsHit, workload.SlurmJob)
+		}
+		DeepEqual(t, "jobs hit by the fatal one", jobsHit, []string{"7", "8"})
 	})
 }

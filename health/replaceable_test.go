@@ -29,7 +29,7 @@ func TestSiteCheckReplacesANewerBuiltInOne(t *testing.T) {
 		n.want(0, "degraded inspect_hardware corrupt")
 
 		rules.Checks = append(rules.Checks, rules.Checks...)
-		Equal(t, "two of the site's with one name are refused", rules.Validate() != nil, true)
+		ErrorContains(t, "error for two of the site's checks with one name", rules.Validate(), `"inforom"`)
 	})
 }
 

@@ -14,40 +14,70 @@ import (
 	"github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// Each machine has four GPUs of one kind, and is judged every 10 s.
+// A simulatedMachine gives snapshots of simulated GPUs, on a clock of its own and with no sampler.
+type simulatedMachine struct {
+	source   *sim.Source
+	snapshot gpu.Snapshot
+}
+
+func newSimulatedMachine(t testing.TB, gpus []sim.GPU, seed uint64) *simulatedMachine {
+	m := &simulatedMachine{snapshot: gpu.Snapshot{Time: time.Unix(1_800_000_000, 0)}}
+	clock := func() time.Time { return m.snapshot.Time }
+	m.source = testkit.Must(sim.NewSource(sim.WithGPUs(gpus...), sim.WithSeed(seed), sim.WithClock(clock)))
+	inventory := testkit.Must(m.source.Discover(t.Context()))
+	m.snapshot.Driver = inventory.Driver
+	for _, device := range inventory.Devices {
+		m.snapshot.GPUs = append(m.snapshot.GPUs, gpu.GPU{Device: device})
+	}
+	return m
+}
+
+// next moves the clock on to the next evaluation, and reads the GPUs.
+func (m *simulatedMachine) next(t testing.TB) *gpu.Snapshot {
+	m.snapshot.Time = m.snapshot.Time.Add(judgeEvery)
+	for i := range m.snapshot.GPUs {
+		device := m.snapshot.GPUs[i].Device
+		readings := testkit.Must(m.source.Read(t.Context(), device))
+		m.snapshot.GPUs[i] = gpu.GPU{Device: device, Status: gpu.StatusUp, Readings: readings}
+	}
+	return &m.snapshot
+}
+
+// gpusUnderLoad returns GPUs of one kind. The load is one of the simulator's, or "capped".
+// That keeps all of them busy, and lowers the power limit of all but the first, which the others then trail.
+func gpusUnderLoad(kind sim.GPU, count int, load string) []sim.GPU {
+	if load != "capped" {
+		kind.Load = sim.Load(load)
+		return slices.Repeat([]sim.GPU{kind}, count)
+	}
+	kind.Load = sim.Busy
+	gpus := slices.Repeat([]sim.GPU{kind}, count)
+	lowLimitWatts := map[string]float64{"T4": 60, "RTX5070Ti": 250}
+	for i := 1; i < count; i++ {
+		gpus[i].PowerLimitWatts = cmp.Or(lowLimitWatts[kind.Model], 200)
+	}
+	return gpus
+}
+
+// Each machine has four GPUs of one kind, and is evaluated every 10 s.
 func TestNoFalseAlarmInAThousandGPUDaysAtLength(t *testing.T) {
 	kinds := testkit.Must(sim.ParseGPUs("H100,H200,B200,A100,L40S,T4,RTX5070Ti,H100+mig,B200+mig,A100+mig"))
-	lowCap := map[string]float64{"T4": 60, "RTX5070Ti": 250}
-	const gpusPerMachine, loads = 4, 5
-	steps := testkit.Length(1000 * 24 * 360 / (len(kinds) * loads * gpusPerMachine))
+	loads := []string{"", "idle", "bursty", "busy", "capped"}
+	const gpusPerMachine = 4
+	const stepsPerDay = 24 * 360
+	steps := testkit.Length(1000 * stepsPerDay / (len(kinds) * len(loads) * gpusPerMachine))
 	for seed, kind := range kinds {
-		for _, load := range [loads]string{"", "idle", "bursty", "busy", "capped"} {
+		for _, load := range loads {
 			t.Run(fmt.Sprint(kind.Model, " ", kind.MIG, " ", load), func(t *testing.T) {
 				t.Parallel()
-				kind := kind
-				kind.Load = sim.Load(strings.TrimPrefix(load, "capped"))
-				gpus := slices.Repeat([]sim.GPU{kind}, gpusPerMachine)
-				if load == "capped" { // All but one, which the others then trail.
-					for i := range gpus {
-						if gpus[i].Load = sim.Busy; i > 0 {
-							gpus[i].PowerLimitWatts = cmp.Or(lowCap[kind.Model], 200)
-						}
-					}
-				}
-				now := time.Unix(1_800_000_000, 0)
-				source := testkit.Must(sim.NewSource(sim.WithGPUs(gpus...), sim.WithSeed(uint64(seed)), sim.WithClock(func() time.Time { return now })))
-				inventory := testkit.Must(source.Discover(t.Context()))
-				j := newEvaluator(testkit.Must(newConfig(nil)), nil)
-				s := &gpu.Snapshot{Driver: inventory.Driver, GPUs: make([]gpu.GPU, len(gpus))}
+				machine := newSimulatedMachine(t, gpusUnderLoad(kind, gpusPerMachine, load), uint64(seed))
+				ev := newEvaluator(testkit.Must(newConfig(nil)), nil)
 				for range steps {
-					now = now.Add(judgeEvery)
-					s.Time = now
-					for i, d := range inventory.Devices {
-						s.GPUs[i] = gpu.GPU{Device: d, Status: gpu.StatusUp, Readings: testkit.Must(source.Read(t.Context(), d))}
-					}
-					j.examine(s)
-					if report := j.report(now); report.Node.State != Healthy || len(j.failures) > 0 {
-						t.Fatalf("%+v %v", report.GPUs, j.failures)
+					snapshot := machine.next(t)
+					ev.examine(snapshot)
+					report := ev.report(snapshot.Time)
+					if report.Node.State != Healthy || len(ev.failures) > 0 {
+						t.Fatalf("verdicts: %+v; checks that panicked: %v", report.GPUs, ev.failures)
 					}
 				}
 			})
@@ -55,43 +85,81 @@ func TestNoFalseAlarmInAThousandGPUDaysAtLength(t *testing.T) {
 	}
 }
 
-func TestSimulatorRaisesAFaultForEveryCheck(t *testing.T) {
-	want := map[string]string{
-		"log:reset_required": "driver_log/reset_required", "log:reboot_required": "driver_log/reboot_required",
-		"xid:79": "xid/xid_79", "sxid:20034": "xid/sxid_20034", "lost": "presence/lost", "hang": "presence/hung", "no_driver": "presence/no_driver",
-		"missing": "presence/missing", "errors": "presence/failed", "hot_memory": "temperature/memory_too_hot",
-		"recovery": "recovery/recovery_action", "ecc": "ecc/uncorrected", "ecc_storm": "ecc/corrected_storm", "sram": "ecc/sram_threshold",
-		"remap_pending": "row_remap/remap_pending", "remap_failed": "row_remap/remap_failed", "retired_pages": "row_remap/retired_pages",
-		"overheat": "temperature/too_hot", "near_shutdown": "temperature/near_shutdown", "thermal_slowdown": "throttle/slowdown", "power_brake": "throttle/slowdown",
-		"overdraw": "power/over_limit", "leak": "memory/held_by_no_process",
-		"pcie_slow": "pcie/slow_link", "pcie_narrow": "pcie/narrow_link", "pcie_replays": "pcie/replays",
-		"nvlink_down": "nvlink/links_down", "nvlink_errors": "nvlink/link_errors",
-		"fabric_failed": "fabric/registration_failed", "fabric_stuck": "fabric/not_registered", "fabric_unhealthy": "fabric/fabric_unhealthy",
-		"fabric_limited": "fabric/fabric_limited", "fabric_excluded": "fabric/excluded", "straggler": "straggler/slow_clock",
-		"inforom": "inforom/corrupt", "unlicensed": "license/unlicensed",
+// BenchmarkChecks runs all the built-in checks on eight sound, busy GPUs.
+func BenchmarkChecks(b *testing.B) {
+	snapshot := newSimulatedMachine(b, gpusUnderLoad(sim.GPU{Model: "H100"}, 8, "busy"), 0).next(b)
+	ev := newEvaluator(testkit.Must(newConfig(nil)), nil)
+	b.ReportAllocs()
+	for b.Loop() {
+		snapshot.Time = snapshot.Time.Add(judgeEvery)
+		ev.examine(snapshot)
 	}
-	testkit.Equal(t, "kinds, of which log has two samples", len(want)-1, len(sim.Faults()))
-	for kind, finding := range want {
-		t.Run(kind, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				id := cmp.Or(map[string]string{"retired_pages": "3", "hot_memory": "4"}[kind], "0")
-				source := testkit.Must(sim.NewSource(sim.WithGPUs(testkit.Must(sim.ParseGPUs("H100:3,T4,A100"))...)))
-				sampler := gpu.NewSampler(source)
-				defer func() { testkit.Check(sampler.Close()) }()
-				m := testkit.Must(NewMonitor(sampler))
-				defer func() { testkit.Check(m.Close()) }()
-				time.Sleep(time.Minute)
+}
 
-				testkit.Check(source.Fault(id, kind))
-				time.Sleep(11 * time.Minute)
-				report := m.Report()
-				first := slices.Concat(report.GPUs[report.Snapshot.Find(id).UUID].Findings, report.Node.Findings, []Finding{{}})[0]
-				testkit.Equal(t, "finding", first.Check+"/"+first.Reason, finding)
-
-				testkit.Check(source.Heal(id))
-				time.Sleep(2 * time.Hour)
-				testkit.Equal(t, "state after healing", m.Report().Node.State, Healthy)
+func TestEveryCheckFindsItsSimulatedFaults(t *testing.T) {
+	for _, c := range builtIn() {
+		if len(c.faults) == 0 {
+			t.Errorf("the check %s names no simulated fault; add one to collector/sim/symptoms.go, "+
+				"and name it in the check's field faults", c.name)
+		}
+		for _, fault := range c.faults {
+			t.Run(c.name+"/"+fault.kind, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { wantFindingOfFault(t, c.name, fault) })
 			})
-		})
+		}
+	}
+}
+
+// wantFindingOfFault raises a fault, and wants the check's finding to be the worst one. Then it heals the fault.
+func wantFindingOfFault(t *testing.T, checkName string, fault simulatedFault) {
+	source := testkit.Must(sim.NewSource(sim.WithGPUs(testkit.Must(sim.ParseGPUs("H100:3,T4,A100"))...)))
+	sampler := gpu.NewSampler(source)
+	defer func() { testkit.Check(sampler.Close()) }()
+	monitor := testkit.Must(NewMonitor(sampler))
+	defer func() { testkit.Check(monitor.Close()) }()
+	time.Sleep(time.Minute)
+
+	uuid := breakFirstSuitableGPU(t, source, fault.kind)
+	time.Sleep(11 * time.Minute)
+	report := monitor.Report()
+	findings := slices.Concat(report.GPUs[uuid].Findings, report.Node.Findings)
+	if len(findings) == 0 {
+		t.Fatalf("the fault %s gives no finding in 11 minutes", fault.kind)
+	}
+	testkit.Equal(t, "check of the worst finding", findings[0].Check, checkName)
+	testkit.Equal(t, "reason of the worst finding", findings[0].Reason, fault.reason)
+
+	testkit.Check(source.Heal(uuid))
+	time.Sleep(2 * time.Hour)
+	testkit.Equal(t, "state after healing", monitor.Report().Node.State, Healthy)
+}
+
+// breakFirstSuitableGPU raises a fault on the first GPU whose model can have it, and returns that GPU's UUID.
+func breakFirstSuitableGPU(t *testing.T, source *sim.Source, kind string) string {
+	var err error
+	for _, device := range testkit.Must(source.Discover(t.Context())).Devices {
+		err = source.Fault(device.UUID, kind)
+		if err == nil {
+			return device.UUID
+		}
+	}
+	t.Fatalf("no simulated GPU can have the fault %s: %v", kind, err)
+	return ""
+}
+
+func TestEverySimulatedFaultBelongsToACheck(t *testing.T) {
+	// The simulator lists "xid:N", where a check names "xid:79".
+	withoutArgument := func(kind string) string {
+		name, _, _ := strings.Cut(kind, ":")
+		return name
+	}
+	var named []string
+	for _, c := range builtIn() {
+		for _, fault := range c.faults {
+			named = append(named, withoutArgument(fault.kind))
+		}
+	}
+	for _, kind := range sim.Faults() {
+		testkit.Includes(t, "the faults that the checks name", named, withoutArgument(kind.Name))
 	}
 }

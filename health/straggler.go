@@ -8,78 +8,137 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-var (
-	fullLoad     = &Setting{"full_load_ratio", 0.9, "Below this, clocks follow the work rather than the GPU's ability."}
-	lagBehind    = &Setting{"slower_ratio", 0.15, "Sound chips at the same power differ by some percent."}
-	stragglerFor = &Setting{"sustained_seconds", 300, "The ranks of a job take turns at phases that are heavy on power."}
-	sameMemory   = &Setting{"same_job_memory_ratio", 0.05, "Ranks of one job have the same name and nearly the same memory. Separate jobs seldom do."}
-)
-
 var stragglerCheck = &check{
-	name: "straggler", about: "At full load, the SM clock is well below that of like GPUs with the same job.",
+	name:     "straggler",
+	about:    "At full load, the SM clock is well below that of the GPUs of the same model that run the same job.",
 	settings: []*Setting{fullLoad, lagBehind, stragglerFor, sameMemory, cleanUnderLoad},
-	examine: func(e *Exam) {
-		const reason = "slow_clock"
-		r, full := &e.GPU.Readings, e.value(fullLoad)
-		clock, ok := r.ClockHertz.SM.Get()
-		if !ok || r.UtilizationRatio.Or(0) < full || r.Throttled.AppClocks.Or(false) {
-			e.record.notHolding(e.check, reason)
-			return
-		}
-		theirs := make([]float64, 0, 16)
-		e.peerGPUs(func(g *gpu.GPU) {
-			other := &g.Readings
-			if v, ok := other.ClockHertz.SM.Get(); ok && other.UtilizationRatio.Or(0) >= full &&
-				other.PowerLimitWatts.Or(0) <= r.PowerLimitWatts.Or(0) && !otherJobs(e.GPU, g) && sameJob(r, other, e.value(sameMemory)) {
-				theirs = append(theirs, v)
-			}
-		})
-		if len(theirs) == 0 {
-			// With none to compare with, only a clock near the GPU's best proves anything.
-			if best, known := r.ClockMaxHertz.SM.Get(); known && clock > best*(1-e.value(lagBehind)) {
-				e.Pass()
-			}
-			e.record.notHolding(e.check, reason)
-			return
-		}
-		slices.Sort(theirs)
-		median := theirs[len(theirs)/2]
-		e.judgeIf(clock <= median*(1-e.value(lagBehind)), reason, func() Condition {
-			return Condition{
-				For: e.duration(stragglerFor), LoadDependent: true,
-				Message: fmt.Sprintf("At full load the SM clock is %.0f MHz, where like GPUs with the same job have %.0f MHz.", clock/1e6, median/1e6),
-			}
-		})
-	},
+	examine:  examineStraggler,
+	faults:   []simulatedFault{{kind: "straggler", reason: "slow_clock"}},
 }
 
-// otherJobs reports whether Slurm says that two GPUs run different jobs. Pods say less: one job is often many of them.
-func otherJobs(a, b *gpu.GPU) bool {
+var (
+	fullLoad = &Setting{
+		Name:  "full_load_ratio",
+		Value: 0.9,
+		Rationale: "GPUs are compared only from this utilisation up. " +
+			"Below it, clocks follow the work rather than the GPU's ability.",
+	}
+	lagBehind = &Setting{
+		Name:  "slower_ratio",
+		Value: 0.15,
+		Rationale: "A straggler's clock is at least this share below the median of the other GPUs. " +
+			"Sound chips at the same power differ by a few percent.",
+	}
+	stragglerFor = &Setting{
+		Name:  "sustained_seconds",
+		Value: 300,
+		Rationale: "The GPU must be slower for this long, " +
+			"since the ranks of a job take turns at phases that are heavy on power.",
+	}
+	sameMemory = &Setting{
+		Name:  "same_job_memory_ratio",
+		Value: 0.05,
+		Rationale: "Two GPUs run the same job if their processes have the same name, and their memory in use differs " +
+			"by at most this share. The ranks of one job are that close, and separate jobs seldom are.",
+	}
+)
+
+func examineStraggler(e *Exam) {
+	const reason = "slow_clock"
+	readings := &e.GPU.Readings
+	clock, known := readings.ClockHertz.SM.Get()
+	atFullLoad := readings.UtilizationRatio.Or(0) >= e.value(fullLoad)
+	clocksSetByUser := readings.Throttled.AppClocks.Or(false)
+	if !known || !atFullLoad || clocksSetByUser {
+		e.record.notHolding(e.check, reason)
+		return
+	}
+
+	slowShare := 1 - e.value(lagBehind)
+	peerClock, hasPeers := medianPeerClock(e)
+	if !hasPeers {
+		// With no GPU to compare with, only a clock near the GPU's maximum proves anything.
+		maxClock, hasMaxClock := readings.ClockMaxHertz.SM.Get()
+		if hasMaxClock && clock > maxClock*slowShare {
+			e.Pass()
+		}
+		e.record.notHolding(e.check, reason)
+		return
+	}
+	e.failIf(clock <= peerClock*slowShare, reason, func() Condition {
+		const format = "At full load the SM clock is %.0f MHz, where other GPUs with the same job have %.0f MHz."
+		return Condition{
+			State:         Degraded,
+			Action:        InspectHardware,
+			Message:       fmt.Sprintf(format, clock/1e6, peerClock/1e6),
+			For:           e.duration(stragglerFor),
+			LoadDependent: true,
+		}
+	})
+}
+
+// medianPeerClock returns the median SM clock, in Hz, of the peer GPUs that the examined GPU should keep up with.
+// Those run the same job at full load, and have no higher power limit. It returns false if there are none.
+func medianPeerClock(e *Exam) (float64, bool) {
+	minUtilization := e.value(fullLoad)
+	memoryTolerance := e.value(sameMemory)
+	powerLimit := e.GPU.Readings.PowerLimitWatts.Or(0)
+	clocks := make([]float64, 0, 16)
+	for peer := range e.peerGPUs {
+		clock, known := peer.Readings.ClockHertz.SM.Get()
+		atFullLoad := peer.Readings.UtilizationRatio.Or(0) >= minUtilization
+		hasMorePower := peer.Readings.PowerLimitWatts.Or(0) > powerLimit
+		if known && atFullLoad && !hasMorePower && runSameJob(e.GPU, peer, memoryTolerance) {
+			clocks = append(clocks, clock)
+		}
+	}
+	if len(clocks) == 0 {
+		return 0, false
+	}
+	slices.Sort(clocks)
+	return clocks[len(clocks)/2], true
+}
+
+// runSameJob reports whether two GPUs seem to run one job. They do if they have the same process, or if they have
+// processes of the same name and use nearly the same amount of memory. Slurm's word that the jobs differ overrules it.
+func runSameJob(a, b *gpu.GPU, memoryTolerance float64) bool {
+	if haveDifferentSlurmJobs(a, b) {
+		return false
+	}
+	// A missing reading is NaN, which makes the comparison false.
+	usedA := a.Readings.Memory.UsedBytes.Or(math.NaN())
+	usedB := b.Readings.Memory.UsedBytes.Or(math.NaN())
+	similarMemory := math.Abs(usedA-usedB) <= memoryTolerance*max(usedA, usedB)
+
+	// Only the largest process counts, since an X server or a monitor is on every GPU.
+	processA := largestProcess(&a.Readings)
+	processB := largestProcess(&b.Readings)
+	if processA == nil || processB == nil {
+		// A GPU at full load has a process, so the processes are hidden. Memory is all that can be compared.
+		return similarMemory
+	}
+	return processA.PID == processB.PID || (processA.Name == processB.Name && similarMemory)
+}
+
+// haveDifferentSlurmJobs reports whether Slurm says that two GPUs run different jobs.
+// Different pods show no such thing, since one job is often many pods.
+func haveDifferentSlurmJobs(a, b *gpu.GPU) bool {
 	if len(a.Workloads) != 1 || len(b.Workloads) != 1 {
 		return false
 	}
-	x, y := a.Workloads[0].SlurmJob, b.Workloads[0].SlurmJob
-	return x != "" && y != "" && x != y
+	jobA := a.Workloads[0].SlurmJob
+	jobB := b.Workloads[0].SlurmJob
+	return jobA != "" && jobB != "" && jobA != jobB
 }
 
-func sameJob(a, b *gpu.Readings, tolerance float64) bool {
-	ours, theirs := a.Processes.Or(nil), b.Processes.Or(nil)
-	usedA, usedB := a.Memory.UsedBytes.Or(math.NaN()), b.Memory.UsedBytes.Or(math.NaN())
-	sameSize := math.Abs(usedA-usedB) <= tolerance*max(usedA, usedB)
-	if len(ours) == 0 || len(theirs) == 0 { // They are hidden.
-		return sameSize
-	}
-	// The largest, since an X server or a monitor is on every GPU.
-	p, q := largest(ours), largest(theirs)
-	return p.PID == q.PID || p.Name == q.Name && sameSize
-}
-
-func largest(processes []gpu.Process) *gpu.Process {
-	found := &processes[0]
+// largestProcess returns the process that holds the most memory, or nil if none is listed.
+func largestProcess(r *gpu.Readings) *gpu.Process {
+	var largest *gpu.Process
+	processes := r.Processes.Or(nil)
 	for i := range processes {
-		if processes[i].MemoryBytes.Or(0) > found.MemoryBytes.Or(0) {
-			found = &processes[i]
+		if largest == nil || processes[i].MemoryBytes.Or(0) > largest.MemoryBytes.Or(0) {
+			largest = &processes[i]
 		}
 	}
-	return found
+	return largest
 }

@@ -7,73 +7,129 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-var (
-	nearShutdown = &Setting{"shutdown_margin_celsius", 3, "A GPU this close can switch itself off between two reads, and take the job with it."}
-	siteLimit    = &Setting{"max_temperature_celsius", 0, "0 is none. Each GPU states its own limit, and no one number suits all models."}
-)
-
 var temperatureCheck = &check{
-	name: "temperature", about: "The core or memory is at the GPU's own limit, or near shutdown.",
+	name:     "temperature",
+	about:    "The core or the memory has reached the GPU's own temperature limit, or the GPU is close to shutdown.",
 	settings: []*Setting{nearShutdown, siteLimit, cleanUnderLoad},
-	examine: func(e *Exam) {
-		r := &e.GPU.Readings
-		absolute, margin := &r.TemperatureLimits, &r.MarginLimits
-		if left, ok := degreesLeft(r, lower(absolute.Operating, absolute.Slowdown), higher(margin.Operating, margin.Slowdown)); ok {
-			e.judgeIf(left <= 0, "too_hot", func() Condition {
-				if left == 0 {
-					return Condition{LoadDependent: true, Message: coreIs(r) + " at its limit."}
-				}
-				return Condition{LoadDependent: true, Message: fmt.Sprintf("%s %.0f °C past its limit.", coreIs(r), -left)}
-			})
-		}
-		if left, ok := degreesLeft(r, absolute.Shutdown, margin.Shutdown); ok {
-			e.judgeIf(left <= e.value(nearShutdown), "near_shutdown", func() Condition {
-				c := Condition{State: Unhealthy, LoadDependent: true, Message: fmt.Sprintf("%s %.0f °C from shutting down.", coreIs(r), max(left, 0))}
-				if e.Node.Driver.Saved { // One reading is too little to drain a node on.
-					c.State = Degraded
-				}
-				return c
-			})
-		}
-		if limit := e.value(siteLimit); limit == 0 || r.TemperatureCelsius.Present() {
-			e.judgeIf(limit > 0 && r.TemperatureCelsius.Or(0) > limit, "above_site_limit", func() Condition {
-				return Condition{LoadDependent: true, Message: fmt.Sprintf("%s above the %g °C that policy allows.", coreIs(r), limit)}
-			})
-		}
-		celsius, ok := r.MemoryTemperatureCelsius.Get()
-		if limit, known := absolute.MemoryOperating.Get(); ok && known {
-			e.judgeIf(celsius >= limit, "memory_too_hot", func() Condition {
-				return Condition{LoadDependent: true, Message: fmt.Sprintf("The memory is at %.0f °C, and its limit is %.0f °C.", celsius, limit)}
-			})
-		}
+	examine:  examineTemperature,
+	faults: []simulatedFault{
+		{kind: "overheat", reason: "too_hot"},
+		{kind: "near_shutdown", reason: "near_shutdown"},
+		{kind: "hot_memory", reason: "memory_too_hot"},
 	},
 }
 
-// degreesLeft is the distance to a limit. Where a GPU states the limit both
-// ways, the margin counts: it is what the GPU acts on, and it covers the memory too.
-func degreesLeft(r *gpu.Readings, absolute, margin gpu.Value) (float64, bool) {
-	if now, ok := r.TemperatureMarginCelsius.Get(); ok && margin.Present() {
-		return now - margin.Or(0), true
+var (
+	nearShutdown = &Setting{
+		Name:  "shutdown_margin_celsius",
+		Value: 3,
+		Rationale: "A GPU this close to its shutdown temperature is unhealthy. " +
+			"It can switch itself off between two reads, and take the job with it.",
 	}
-	now, ok := r.TemperatureCelsius.Get()
-	return absolute.Or(0) - now, ok && absolute.Present()
+	siteLimit = &Setting{
+		Name:  "max_temperature_celsius",
+		Value: 0,
+		Rationale: "A GPU above this temperature is degraded, and 0 sets no such limit. " +
+			"Each GPU states its own limit, and no one number suits all models.",
+	}
+)
+
+func examineTemperature(e *Exam) {
+	examineOperatingLimit(e)
+	examineShutdownLimit(e)
+	examineSiteLimit(e)
+	examineMemoryTemperature(e)
 }
 
-func coreIs(r *gpu.Readings) string {
-	if celsius, ok := r.TemperatureCelsius.Get(); ok {
-		return fmt.Sprintf("The GPU is at %.0f °C, which is", celsius)
+// examineOperatingLimit goes by the operating limit or the slowdown limit, whichever a warming GPU reaches first.
+func examineOperatingLimit(e *Exam) {
+	readings := &e.GPU.Readings
+	absolute := lowerValue(readings.TemperatureLimits.Operating, readings.TemperatureLimits.Slowdown)
+	margin := higherValue(readings.MarginLimits.Operating, readings.MarginLimits.Slowdown)
+	left, known := degreesLeft(readings, absolute, margin)
+	if !known {
+		return
 	}
-	return "The GPU is"
+	e.failIf(left <= 0, "too_hot", func() Condition {
+		if left == 0 {
+			return overheated(describeCore(readings, "at its limit"))
+		}
+		return overheated(describeCore(readings, fmt.Sprintf("%.0f °C past its limit", -left)))
+	})
 }
 
-func lower(a, b gpu.Value) gpu.Value {
+func examineShutdownLimit(e *Exam) {
+	readings := &e.GPU.Readings
+	left, known := degreesLeft(readings, readings.TemperatureLimits.Shutdown, readings.MarginLimits.Shutdown)
+	if !known {
+		return
+	}
+	e.failIf(left <= e.value(nearShutdown), "near_shutdown", func() Condition {
+		c := overheated(describeCore(readings, fmt.Sprintf("%.0f °C from shutting down", max(left, 0))))
+		// A saved report has only one reading, which is too little to drain a node on.
+		if !e.Node.Driver.Saved {
+			c.State = Unhealthy
+		}
+		return c
+	})
+}
+
+func examineSiteLimit(e *Exam) {
+	limit := e.value(siteLimit)
+	hasLimit := limit > 0
+	celsius, known := e.GPU.Readings.TemperatureCelsius.Get()
+	if hasLimit && !known {
+		return
+	}
+	e.failIf(hasLimit && celsius > limit, "above_site_limit", func() Condition {
+		return overheated(describeCore(&e.GPU.Readings, fmt.Sprintf("above the %g °C that policy allows", limit)))
+	})
+}
+
+func examineMemoryTemperature(e *Exam) {
+	celsius, known := e.GPU.Readings.MemoryTemperatureCelsius.Get()
+	limit, hasLimit := e.GPU.Readings.TemperatureLimits.MemoryOperating.Get()
+	if !known || !hasLimit {
+		return
+	}
+	e.failIf(celsius >= limit, "memory_too_hot", func() Condition {
+		return overheated(fmt.Sprintf("The memory is at %.0f °C, and its limit is %.0f °C.", celsius, limit))
+	})
+}
+
+func overheated(message string) Condition {
+	return Condition{State: Degraded, Action: InspectHardware, Message: message, LoadDependent: true}
+}
+
+// degreesLeft returns the distance to a limit, which a GPU states as a temperature, as a margin or as both.
+// Where it states both, the margin counts: the GPU acts on the margin, which covers the memory too.
+func degreesLeft(r *gpu.Readings, absoluteLimit, marginLimit gpu.Value) (float64, bool) {
+	margin, hasMargin := r.TemperatureMarginCelsius.Get()
+	if hasMargin && marginLimit.Present() {
+		return margin - marginLimit.Or(0), true
+	}
+	celsius, hasCelsius := r.TemperatureCelsius.Get()
+	return absoluteLimit.Or(0) - celsius, hasCelsius && absoluteLimit.Present()
+}
+
+// describeCore makes a sentence of how the core stands to a limit, with its temperature if that is known.
+func describeCore(r *gpu.Readings, relationToLimit string) string {
+	if celsius, known := r.TemperatureCelsius.Get(); known {
+		return fmt.Sprintf("The GPU is at %.0f °C, which is %s.", celsius, relationToLimit)
+	}
+	return fmt.Sprintf("The GPU is %s.", relationToLimit)
+}
+
+// lowerValue returns the lower of two values, or the only one that is present.
+func lowerValue(a, b gpu.Value) gpu.Value {
 	if a.Or(math.Inf(1)) <= b.Or(math.Inf(1)) {
 		return a
 	}
 	return b
 }
 
-func higher(a, b gpu.Value) gpu.Value {
+// higherValue returns the higher of two values, or the only one that is present.
+func higherValue(a, b gpu.Value) gpu.Value {
 	if a.Or(math.Inf(-1)) >= b.Or(math.Inf(-1)) {
 		return a
 	}

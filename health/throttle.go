@@ -7,58 +7,98 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-var (
-	slowdownFor    = &Setting{"sustained_seconds", 60, "The flags also show for an instant when a sound GPU changes its clocks."}
-	slowdownWindow = &Setting{"window_seconds", 600, "Long enough to catch a slowdown that comes and goes as the GPU cools."}
-	slowdownShare  = &Setting{"unhealthy_seconds", 360, "A GPU that is slowed for most of the window holds back every job that it is part of."}
-)
-
 var throttleCheck = &check{
-	name: "throttle", about: "Hardware slowdown, thermal slowdown or the power brake holds the clocks down.",
-	settings: []*Setting{slowdownFor, slowdownWindow, slowdownShare, cleanUnderLoad},
-	examine: func(e *Exam) {
-		t, saved := &e.GPU.Readings.Throttled, e.Node.Driver.Saved
-		if !t.HWSlowdown.Present() && !t.HWThermal.Present() && !t.HWPowerBrake.Present() && !t.SWThermal.Present() {
-			return
-		}
-		const reason = "slowdown"
-		causes, growth := slowdownCauses(t, saved), 0.0
-		if causes != "" {
-			growth = e.elapsed.Seconds()
-		}
-		span := e.duration(slowdownWindow)
-		slowed := seconds(e.record.slowed.add(e.Node.Time, growth, span))
-		mostly := !saved && slowed >= e.duration(slowdownShare)
-
-		if causes == "" {
-			// A gap between two slowdowns is no cure, but it does count towards clean time under load.
-			if f := e.record.find(e.check, reason); f == nil || f.UnderLoad || !mostly {
-				e.Pass()
-			}
-			return
-		}
-		c := Condition{Reason: reason, LoadDependent: true, Message: "The clocks are held down by " + causes + "."}
-		if mostly {
-			c.State, c.Message = Unhealthy, fmt.Sprintf("The clocks were held down by %s for %s of the last %s.", causes, spoken(slowed), spoken(span))
-		} else if !saved {
-			c.For = e.duration(slowdownFor)
-		}
-		e.Fail(c)
+	name:     "throttle",
+	about:    "Hardware slowdown, thermal slowdown or the power brake holds the clocks down.",
+	settings: []*Setting{slowdownFor, slowdownWindow, slowdownUnhealthyAfter, cleanUnderLoad},
+	examine:  examineThrottle,
+	faults: []simulatedFault{
+		{kind: "thermal_slowdown", reason: "slowdown"},
+		{kind: "power_brake", reason: "slowdown"},
 	},
 }
 
-func slowdownCauses(t *gpu.Throttle[gpu.Flag], hardwareOnly bool) string {
+var (
+	slowdownFor = &Setting{
+		Name:  "sustained_seconds",
+		Value: 60,
+		Rationale: "A slowdown that lasts this long makes the GPU degraded. " +
+			"The driver also reports one for an instant when a sound GPU changes its clocks.",
+	}
+	slowdownWindow = &Setting{
+		Name:  "window_seconds",
+		Value: 600,
+		Rationale: "Slowdowns are added up over this much time. " +
+			"It is long enough to catch a slowdown that comes and goes as the GPU cools.",
+	}
+	slowdownUnhealthyAfter = &Setting{
+		Name:  "unhealthy_seconds",
+		Value: 360,
+		Rationale: "This much slowdown within window_seconds makes the GPU unhealthy. " +
+			"A GPU that is slowed for most of the time holds back every job that it is part of.",
+	}
+)
+
+func examineThrottle(e *Exam) {
+	const reason = "slowdown"
+	flags := &e.GPU.Readings.Throttled
+	known := flags.HWSlowdown.Present() || flags.HWThermal.Present() ||
+		flags.HWPowerBrake.Present() || flags.SWThermal.Present()
+	if !known {
+		return
+	}
+	saved := e.Node.Driver.Saved
+	causes := slowdownCauses(flags, saved)
+	slowedNow := causes != ""
+
+	newSlowSeconds := 0.0
+	if slowedNow {
+		newSlowSeconds = e.elapsed.Seconds()
+	}
+	span := e.duration(slowdownWindow)
+	slowTime := seconds(e.record.slowed.add(e.Node.Time, newSlowSeconds, span))
+	mostlySlowed := !saved && slowTime >= e.duration(slowdownUnhealthyAfter)
+
+	if !slowedNow {
+		// A gap between two slowdowns is no cure, but it does count towards clean time under load.
+		f := e.record.find(e.check, reason)
+		wouldEndInAGap := f != nil && !f.UnderLoad && mostlySlowed
+		if !wouldEndInAGap {
+			e.Pass()
+		}
+		return
+	}
+	c := Condition{
+		Reason:        reason,
+		State:         Degraded,
+		Action:        InspectHardware,
+		Message:       "The clocks are held down by " + causes + ".",
+		LoadDependent: true,
+	}
+	if mostlySlowed {
+		c.State = Unhealthy
+		c.Message = fmt.Sprintf("The clocks were held down by %s for %s of the last %s.",
+			causes, formatDuration(slowTime), formatDuration(span))
+	} else if !saved {
+		c.For = e.duration(slowdownFor)
+	}
+	e.Fail(c)
+}
+
+// slowdownCauses names what holds the clocks down, for a sentence. It returns "" if nothing does.
+func slowdownCauses(flags *gpu.Throttle[gpu.Flag], hardwareOnly bool) string {
 	var causes []string
-	if t.HWPowerBrake.Or(false) {
+	if flags.HWPowerBrake.Or(false) {
 		causes = append(causes, "the power brake")
 	}
-	if t.HWThermal.Or(false) {
+	if flags.HWThermal.Or(false) {
 		causes = append(causes, "hardware thermal slowdown")
 	}
-	if t.HWSlowdown.Or(false) && causes == nil { // It is set along with either of those.
+	// The driver sets HWSlowdown along with either of the two above, so it is named only when it stands alone.
+	if flags.HWSlowdown.Or(false) && causes == nil {
 		causes = append(causes, "hardware slowdown")
 	}
-	if t.SWThermal.Or(false) && !hardwareOnly {
+	if flags.SWThermal.Or(false) && !hardwareOnly {
 		causes = append(causes, "software thermal slowdown")
 	}
 	return strings.Join(causes, " and ")

@@ -7,84 +7,203 @@ import (
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/base/kernlog"
+	"github.com/gputl/gputl/internal/base/xids"
 )
 
-var (
-	otherXidFor    = &Setting{"other_code_seconds", 3600, "A code with no known cure deserves a look, but should not mark a GPU for good."}
-	incidentCount  = &Setting{"incidents", 3, "A fault that has come back after two repairs will come back again."}
-	incidentWindow = &Setting{"incident_days", 14, "Faults further apart than this are within the normal rate of a large cluster."}
-)
+const xid = "xid"
 
-const (
-	xid = "xid"
-	// subcodeWait is how long the log's line, which has the sub-code, gets to follow NVML's bare event.
-	subcodeWait = 2 * time.Second
-)
-
-// xidCheck does most of its work in judge.observeXid, as events come.
+// xidCheck does most of its work in observeXid, as events come. Package xids has the class and the meaning of each
+// code. The codes whose text decides are in xid_nvlink5.go and recovery.go, and those of an NVSwitch are in sxid.go.
 var xidCheck = &check{
-	name: xid, about: "The driver has reported an Xid that needs a reset or a reboot, or an NVSwitch a fatal SXid.",
+	name: xid,
+	about: "The driver has reported a GPU error (Xid) or an NVSwitch error (SXid) " +
+		"that needs a reset or a reboot, or that has no known cure.",
 	settings: []*Setting{otherXidFor, incidentCount, incidentWindow},
-	examine: func(e *Exam) {
-		// Programs can cause a 109, so it takes the driver's word to condemn the GPU.
-		_, overridden := e.evaluator.rules.Xids[109]
-		if f := e.record.find(xid, "xid_109"); f != nil && !overridden && f.State == Degraded && !f.Event.Unverified && needsReset(e.GPU.Readings.RecoveryAction) {
-			e.evaluator.worsen(e.record, f, Unhealthy, f.Event.Last)
-		}
+	examine:  examineXid109,
+	faults: []simulatedFault{
+		{kind: "xid:79", reason: "xid_79"},
+		{kind: "sxid:20034", reason: "sxid_20034"},
 	},
 }
 
-// observeXid takes in an Xid or an SXid.
-func (j *evaluator) observeXid(raw gpu.Event, verified bool) {
-	r := j.Node
-	if raw.Kind == gpu.EventXid {
-		if j.latest == nil && !j.review && raw.PCIBusID == "" && j.byUUID(raw.UUID) == nil && len(j.unplaced) < maxRecords {
-			j.unplaced = append(j.unplaced, raw)
-			return
-		}
-		// With no room for another GPU, the fault is still the node's.
-		r = cmp.Or(j.recordFor(raw), j.Node)
-		if r.Device.HasUUID() {
-			raw.UUID = r.Device.UUID
-		}
-		j.nameProcess(&raw)
+var (
+	otherXidFor = &Setting{
+		Name:  "other_code_seconds",
+		Value: 3600,
+		Rationale: "The finding of a code with no known cure ends this long after its last event. " +
+			"Such a code deserves a look, but should not mark a GPU for good.",
 	}
-	e, class := explain(raw)
-	if rule, ok := j.rules.Xids[raw.Code]; ok && raw.Kind == gpu.EventXid && !class.recovered {
-		e.State, e.Action, class = rule.State, rule.Action, rule.class()
+	incidentCount = &Setting{
+		Name:  "incidents",
+		Value: 3,
+		Rationale: "When Xids make a GPU unhealthy this many times, with repairs between, the action becomes " +
+			"inspect_hardware. A fault that has come back after two repairs will come back again.",
 	}
-	if !j.review {
-		e.Workloads = j.workloadsHit(raw, e.State)
-		j.history.add(e, raw.Repeat)
+	incidentWindow = &Setting{
+		Name:  "incident_days",
+		Value: 14,
+		Rationale: "Incidents are counted over this many days. " +
+			"Faults that are further apart are within the normal rate of a large cluster.",
 	}
-	if raw.Place.EarlierBoot || raw.Place.Backlog && !raw.Time.After(r.Repaired) {
+)
+
+const (
+	// xidContained says that a memory error was kept to one program.
+	xidContained = 94
+	// xidSwitchTimeout says that a change between programs timed out.
+	xidSwitchTimeout = 109
+	// xidRecovery says that the recovery that the driver asks for has changed.
+	xidRecovery = 154
+)
+
+// subcodeWait is how long to wait, after NVML's bare event, for the log's line that has the sub-code.
+const subcodeWait = 2 * time.Second
+
+// examineXid109 makes the finding of an Xid 109 unhealthy once the driver asks for a reset.
+// A program can cause that Xid, so it is not enough by itself.
+func examineXid109(e *Exam) {
+	f := e.record.find(xid, "xid_109")
+	if f == nil || f.State != Degraded || f.Event.Unverified {
 		return
 	}
-	if verified && r != j.Node {
-		r.noteXid(raw)
-	}
-
-	reason := fmt.Sprintf("%s_%d", e.Kind, e.Code)
-	f := r.find(xid, reason)
-	if raw.Repeat && verified && !class.bare && f != nil && f.Event.Bare {
-		// The line says what the bare event could not.
-		f.Event.Count, f.Since = f.Event.Count-1, raw.Time
-		j.end(r, func(other *finding) bool { return other == f && f.Event.Count <= 0 })
-		raw.Repeat = false
-	}
-	class.repeat = raw.Repeat
-	switch {
-	case class.recovered:
-		j.noteRecovered(r, raw, verified)
-	case e.State != Healthy && (!raw.Repeat || !class.bare):
-		j.raise(r, xid, reason, e, class, verified)
+	_, setByPolicy := e.evaluator.rules.Xids[xidSwitchTimeout]
+	if !setByPolicy && needsReset(e.GPU.Readings.RecoveryAction) {
+		e.evaluator.worsen(e.record, f, Unhealthy, f.Event.Last)
 	}
 }
 
-// noteRecovered takes in an Xid 154 that says that the driver no longer asks for recovery.
-func (j *evaluator) noteRecovered(r *record, raw gpu.Event, verified bool) {
-	if before, _ := recoveryIn(raw.Detail); needsReset(before) {
-		j.repair(r, kernlog.OnReset, raw.Time, verified)
+// xidClasses turns the classes of the catalogue into states and actions.
+var xidClasses = [...]class{
+	xids.Other:      noKnownCure,
+	xids.Ignore:     harmless,
+	xids.RestartApp: restartApp,
+	xids.MayReset:   mayReset,
+	xids.Reset:      mustReset,
+	xids.Reboot:     mustReboot,
+}
+
+// explainXid returns the class of an Xid, and a sentence that says what it means.
+func explainXid(e gpu.Event) (class, string) {
+	entry := xids.Of(e.Code)
+	c := xidClasses[entry.Class]
+	meaning := entry.Meaning
+	namedByCleanUp := e.Reason == kernlog.NamedByCleanUp
+	switch {
+	case e.Code == xidRecovery && e.Detail != "":
+		c, meaning = explainRecoveryXid(e.Detail)
+	case isNVLink5Xid(e.Code) && namedByCleanUp:
+		// The driver stops programs only for the fatal ones.
+		c = mustReset
+	case isNVLink5Xid(e.Code):
+		var ending string
+		c, ending = explainNVLink5(e.Code, e.Detail)
+		meaning += ending
 	}
-	j.endRecoveryWithoutReset(r, func(f *finding) bool { return verified || f.Event.Unverified })
+	if namedByCleanUp {
+		meaning += ". Its own line is missing, but an Xid 45 names it as the cause"
+	}
+	return c, fmt.Sprintf("Xid %d: %s.", e.Code, meaning)
+}
+
+// explainRecoveryXid returns the class of an Xid 154 that has its text, and a clause that says what it means.
+func explainRecoveryXid(detail string) (class, string) {
+	_, asked := recoveryIn(detail)
+	switch asked {
+	case "":
+		return noKnownCure, xids.Of(xidRecovery).Meaning + ", but the line does not say to what"
+	case gpu.RecoveryNone:
+		c := harmless
+		c.recovered = true
+		return c, "the driver no longer asks for recovery"
+	}
+	return classOfRecovery(asked), "the driver " + describeRequest(asked)
+}
+
+// observeXid takes in an Xid or an SXid. It enters the event in the history, and raises or ends findings.
+func (ev *evaluator) observeXid(raw gpu.Event, verified bool) {
+	r := ev.Node
+	if raw.Kind == gpu.EventXid {
+		if ev.mustWaitForSnapshot(raw) {
+			ev.unplaced = append(ev.unplaced, raw)
+			return
+		}
+		// If there is no room for the record of another GPU, the fault is still the node's.
+		r = cmp.Or(ev.recordFor(raw), ev.Node)
+		if r.Device.HasUUID() {
+			raw.UUID = r.Device.UUID
+		}
+		ev.nameProcess(&raw)
+	}
+	event, class := ev.explainWithRules(raw)
+	if !ev.review {
+		event.Workloads = ev.workloadsHit(raw, event.State)
+		ev.history.add(event, raw.Repeat)
+	}
+
+	repairedSince := raw.Place.Backlog && !raw.Time.After(r.Repaired)
+	if raw.Place.EarlierBoot || repairedSince {
+		return
+	}
+	if verified && r != ev.Node {
+		r.noteXid(raw)
+	}
+
+	reason := fmt.Sprintf("%s_%d", event.Kind, event.Code)
+	class.repeat = raw.Repeat
+	if raw.Repeat && verified && !class.bare && ev.withdrawBareEvent(r, reason, raw.Time) {
+		// This line says what the bare event could not, so it counts in that event's place.
+		class.repeat = false
+	}
+	addsNothing := class.repeat && class.bare
+	switch {
+	case class.recovered:
+		ev.noteRecovered(r, raw, verified)
+	case event.State != Healthy && !addsNothing:
+		ev.raise(r, xid, reason, event, class, verified)
+	}
+}
+
+// mustWaitForSnapshot reports whether an Xid names its GPU only by a UUID that the first snapshot has yet to list.
+// It returns false once too many such Xids are waiting.
+func (ev *evaluator) mustWaitForSnapshot(raw gpu.Event) bool {
+	if ev.latest != nil || ev.review {
+		return false
+	}
+	gpuUnknown := raw.PCIBusID == "" && ev.byUUID(raw.UUID) == nil
+	return gpuUnknown && len(ev.unplaced) < maxRecords
+}
+
+// explainWithRules is explain, with the site's rule for the code in place of the built-in one.
+func (ev *evaluator) explainWithRules(raw gpu.Event) (Event, class) {
+	event, class := explain(raw)
+	rule, hasRule := ev.rules.Xids[raw.Code]
+	if !hasRule || raw.Kind != gpu.EventXid || class.recovered {
+		return event, class
+	}
+	event.State = rule.State
+	event.Action = rule.Action
+	return event, rule.class()
+}
+
+// withdrawBareEvent takes one event out of a finding that rests only on events with no sub-code, and ends the finding
+// if that was its last. It reports whether there was such a finding.
+func (ev *evaluator) withdrawBareEvent(r *record, reason string, at time.Time) bool {
+	f := r.find(xid, reason)
+	if f == nil || !f.Event.Bare {
+		return false
+	}
+	f.Event.Count--
+	f.Since = at
+	if f.Event.Count <= 0 {
+		ev.end(r, func(other *finding) bool { return other == f })
+	}
+	return true
+}
+
+// noteRecovered takes in an Xid 154 that says that the driver no longer asks for recovery.
+func (ev *evaluator) noteRecovered(r *record, raw gpu.Event, verified bool) {
+	if before, _ := recoveryIn(raw.Detail); needsReset(before) {
+		ev.repair(r, kernlog.OnReset, raw.Time, verified)
+	}
+	ev.endRecoveryWithoutReset(r, func(f *finding) bool { return verified || f.Event.Unverified })
 }

@@ -2,7 +2,6 @@ package health_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -28,21 +27,31 @@ func TestXidClasses(t *testing.T) {
 }
 
 func TestKernelLines(t *testing.T) {
+	const (
+		prefix    = "NVRM: Xid (PCI:0000:21:00): "
+		changed   = "GPU recovery action changed "
+		fallenOff = "GPU has fallen off the bus."
+		offTheBus = "unhealthy reboot_node xid_79"
+	)
 	link := func(code int, unit string, info, status uint32) string {
-		return fmt.Sprintf("NVRM: Xid (PCI:0000:21:00): %d, %s XC0 i0 Link 07 (0x%08x 0x%08x 0x00000001 0x00000000 0x00000000 0x00000000)", code, unit, info, status)
+		const format = "%d, %s XC0 i0 Link 07 (0x%08x 0x%08x 0x00000001 0x00000000 0x00000000 0x00000000)"
+		return prefix + fmt.Sprintf(format, code, unit, info, status)
 	}
-	const changed = "NVRM: Xid (PCI:0000:21:00): 154, "
 	for line, want := range map[string]string{
-		"NVRM: Xid (0000:21:00): 31, Ch 00000010":                                                         healthy,
-		"NVRM: Xid (PCI:0000:21:00): 79, GPU has fallen off the bus.":                                     "unhealthy reboot_node xid_79",
-		"NVRM: Xid (PCI:0000:21:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.":    "unhealthy reboot_node xid_79",
-		"NVRM: Xid (PCI:0000:21:00.0): 43, pid=4100, name=train, Ch 00000008":                             healthy,
-		"NVRM: Xid (PCI:0000:21:00 GPU-I:03 GPU-CI:01): 94, pid=4100, Contained: SM (0x1). RST: No":       healthy,
-		"NVRM: GPU 0000:21:00.0: GPU has fallen off the bus.":                                             "unhealthy reboot_node xid_79",
-		"NVRM: GPU at PCI:0000:21:00: GPU-11111111-2222-3333-4444-555555555555":                           healthy,
-		changed + "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)":             "unhealthy reboot_node xid_154",
-		changed + "GPU recovery action changed from 0x0 (None) to 0x1 (Some New Words)":                   "unhealthy reset_gpu xid_154",
-		changed + "pid=1, name=a, to 0x2 (x), GPU recovery action changed from 0x1 (Reset) to 0x0 (None)": healthy,
+		"NVRM: Xid (0000:21:00): 31, Ch 00000010":                                                   healthy,
+		"NVRM: Xid (PCI:0000:21:00.0): 43, pid=4100, name=train, Ch 00000008":                       healthy,
+		"NVRM: Xid (PCI:0000:21:00 GPU-I:03 GPU-CI:01): 94, pid=4100, Contained: SM (0x1). RST: No": healthy,
+		"NVRM: GPU at PCI:0000:21:00: GPU-11111111-2222-3333-4444-555555555555":                     healthy,
+
+		prefix + "79, " + fallenOff:                                  offTheBus,
+		prefix + "79, pid='<unknown>', name=<unknown>, " + fallenOff: offTheBus,
+		"NVRM: GPU 0000:21:00.0: " + fallenOff:                       offTheBus,
+
+		prefix + "154, " + changed + "from 0x0 (None) to 0x2 (Node Reboot Required)": "unhealthy reboot_node xid_154",
+		prefix + "154, " + changed + "from 0x0 (None) to 0x1 (Some New Words)":       "unhealthy reset_gpu xid_154",
+
+		// The process's name imitates the driver's words.
+		prefix + "154, pid=1, name=a, to 0x2 (x), " + changed + "from 0x1 (Reset) to 0x0 (None)": healthy,
 
 		link(145, "RLW_RXPIPE Nonfatal", 0x0407a0c2, 8):                 healthy,
 		link(145, "pid=1, name=a, Fatal, RLW_RXPIPE Nonfatal", 0x06, 8): healthy,
@@ -113,7 +122,9 @@ func TestHarmlessStormAndThen109(t *testing.T) {
 			n.xid(0, code)
 		}
 		for range 10_000 {
-			n.log <- gpu.Event{Time: time.Now(), Kind: gpu.EventXid, Code: 45, PCIBusID: address(0), Origin: gpu.OriginKernel}
+			n.log <- gpu.Event{
+				Time: time.Now(), Kind: gpu.EventXid, Code: 45, PCIBusID: address(0), Origin: gpu.OriginKernel,
+			}
 		}
 		n.wait(time.Second)
 		n.want(0, healthy)
@@ -168,7 +179,7 @@ func TestOneFaultFromBothSourcesCountsOnce(t *testing.T) {
 		Equal(t, "events", len(events), 2)
 		for _, e := range events {
 			Equal(t, "process", fmt.Sprint(e.PID, e.Process), "41train")
-			Equal(t, "counted twice", strings.Contains(n.monitor.Report().GPUs[e.UUID].Findings[0].Message, "times"), false)
+			Lacks(t, "message", n.monitor.Report().GPUs[e.UUID].Findings[0].Message, "times")
 		}
 	})
 }
@@ -259,6 +270,6 @@ func TestForgedLineCannotUndoARepair(t *testing.T) {
 		n.set(0, func(c *card) { c.EnergyJoules = some(5000) })
 		n.line("Dec 25 05:00:00 node7 kernel: NVRM: Xid (PCI:0000:21:00): 119, forged")
 		n.start()
-		Equal(t, "still unhealthy", n.monitor.Report().Node.State == health.Unhealthy, false)
+		NotEqual(t, "state of the node", n.monitor.Report().Node.State, health.Unhealthy)
 	})
 }
