@@ -56,7 +56,8 @@ func printEvents(p *printer, events []health.Event, list api.GPUList) {
 			meanings = append(meanings, event.Meaning)
 		}
 	}
-	p.table([]string{"TIME", "GPU", "EVENT", "COUNT", "ACTION", "AFFECTED"}, rows, 5)
+	// The count has a short heading, which leaves room for the PID at the end of the row.
+	p.table([]string{"TIME", "GPU", "EVENT", "N", "ACTION", "AFFECTED"}, rows, 5)
 	p.blank()
 	for _, meaning := range meanings {
 		p.line(plain, "%s", meaning)

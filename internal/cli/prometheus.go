@@ -31,7 +31,8 @@ func (d declarer) queries(cmd *kingpin.CmdClause, defaultTimeout string, action 
 	var flags prometheusFlags
 	cmd.Flag("prometheus", "URL of Prometheus, Thanos or Mimir. --user and the --tls.* flags apply to it too.").
 		Envar("GPUTL_PROMETHEUS").Required().PlaceHolder("URL").StringVar(&flags.url)
-	cmd.Flag("bearer-token-file", "File with a bearer token for Prometheus. By default it is $GPUTL_BEARER_TOKEN.").
+	cmd.Flag("bearer-token-file", "File with a bearer token for Prometheus. "+
+		"Without this flag, the token comes from $GPUTL_BEARER_TOKEN.").
 		PlaceHolder("FILE").StringVar(&flags.tokenFile)
 	cmd.Flag("tenant", "Tenant whose metrics to query, on a server with several, such as Mimir.").
 		Envar("GPUTL_TENANT").PlaceHolder("NAME").StringVar(&flags.tenant)
