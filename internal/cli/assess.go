@@ -3,118 +3,191 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
 
 	"github.com/gputl/gputl/internal/fleet/assess"
+	"github.com/gputl/gputl/internal/fleet/promql"
 	"github.com/gputl/gputl/internal/fleet/promquery"
 	"github.com/gputl/gputl/internal/render/text"
 )
 
+type assessFlags struct {
+	length           durationFlag
+	end              string
+	prices           []string
+	by               string
+	idleBelowPercent float64
+	step             durationFlag
+}
+
 func declareAssess(d declarer) {
-	cmd := d.command(cluster, "assess", "Add up how the cluster's GPU-hours were spent, by model and by owner. It also takes -o csv and -o html.",
-		"assess --prometheus prometheus:9090 --range 7d --price H100=2.50", "assess --prometheus prometheus:9090 --by user -o html > gpus.html")
-	var r assess.Request
-	length, step := durationFlag{name: "range"}, durationFlag{name: "step"}
-	cmd.Flag("range", "How far back to look.").Default("7d").SetValue(&length)
-	end := cmd.Flag("end", "From when, such as 2026-07-01 or 2026-07-01T12:00:00Z. By default it is now.").PlaceHolder("TIME").String()
-	prices := cmd.Flag("price", "What an hour of a model costs, or with no model of all others. It can be repeated.").PlaceHolder("MODEL=PRICE").Strings()
-	cmd.Flag("by", "Who an owner is: namespace, account, user, job, or team for the first of those that is known.").Default("team").EnumVar(&r.By, assess.OwnerKinds()...)
-	idleBelow := cmd.Flag("idle-below", "Utilisation, in percent, under which a GPU is not in use.").Default("5").Float64()
-	cmd.Flag("step", "Time between two samples. By default there are 2,500, and down to 336 on a large cluster.").PlaceHolder("TIME").SetValue(&step)
-	d.queries(cmd, "5m", func(e *env, c *promquery.Client) (err error) {
-		if r.End, err = parseEnd(*end); err != nil {
-			return exit{2, err}
+	cmd := d.command(cluster, "assess",
+		"Add up how the cluster's GPU-hours were spent, by model and by owner. It also takes -o csv and -o html.",
+		"assess --prometheus prometheus:9090 --range 7d --price H100=2.50",
+		"assess --prometheus prometheus:9090 --by user -o html > gpus.html")
+
+	flags := assessFlags{length: durationFlag{name: "range"}, step: durationFlag{name: "step"}}
+	cmd.Flag("range", "Length of the time to assess, such as 30d or 12h.").Default("7d").SetValue(&flags.length)
+	cmd.Flag("end", "End of the time to assess, such as 2026-07-01 (local midnight) or 2026-07-01T12:00:00Z. "+
+		"By default it is now.").PlaceHolder("TIME").StringVar(&flags.end)
+	cmd.Flag("price", "Price of one GPU-hour of a model, in any one currency. A price with no model is for all "+
+		"other models. It can be repeated.").PlaceHolder("MODEL=PRICE").StringsVar(&flags.prices)
+	cmd.Flag("by", "What counts as an owner: team, namespace, account, user or job. A team is the workload's "+
+		"namespace, or else its account, or else its user.").Default("team").EnumVar(&flags.by, assess.OwnerKinds()...)
+	cmd.Flag("idle-below", "Utilisation, in percent, below which an allocated GPU counts as idle.").
+		Default(fmt.Sprint(100 * promql.IdleBelow)).Float64Var(&flags.idleBelowPercent)
+	cmd.Flag("step", "Time between two samples, such as 5m. By default it gives about 2,500 samples, or as few as "+
+		"336 on a large cluster.").PlaceHolder("DURATION").SetValue(&flags.step)
+
+	d.queries(cmd, "5m", func(e *env, client *promquery.Client) error {
+		request, err := flags.request()
+		if err != nil {
+			return exit{status: 2, err: err}
 		}
-		if r.Start, r.Step, r.IdleBelow = r.End.Add(-length.Duration), step.Duration, *idleBelow/100; length.Duration <= 0 || !(r.IdleBelow > 0 && r.IdleBelow <= 1) {
-			return exit{2, errors.New("--range must be above 0, and --idle-below above 0 and up to 100")}
-		}
-		for _, text := range *prices {
-			price, err := assess.ParsePrice(text)
-			if err != nil {
-				return exit{2, err}
-			}
-			r.Prices = append(r.Prices, price)
-		}
-		report, err := assess.Run(e.ctx, c, r)
-		switch {
-		case err != nil:
+		report, err := assess.Run(e.ctx, client, request)
+		if err != nil {
 			return err
-		case e.format == "html":
-			return report.WriteHTML(e.out.w)
-		case e.format == "csv":
-			for _, note := range report.Notes {
-				warn(note)
-			}
-			return report.WriteCSV(e.out.w)
 		}
-		return e.report(report, func(p *printer) { printAssessment(p, report) })
+		return writeAssessment(e, report)
 	})
 }
 
-// A durationFlag takes what Prometheus does, which includes days.
+// request checks the flags, and returns what they ask for.
+func (f *assessFlags) request() (assess.Request, error) {
+	end, err := parseEnd(f.end)
+	if err != nil {
+		return assess.Request{}, err
+	}
+	if f.length.Duration <= 0 {
+		return assess.Request{}, errors.New("--range must be longer than 0, such as 7d")
+	}
+	idleBelow := f.idleBelowPercent / 100
+	if inRange := idleBelow > 0 && idleBelow <= 1; !inRange {
+		return assess.Request{}, errors.New("--idle-below must be a percentage above 0 and up to 100")
+	}
+	request := assess.Request{
+		Start:     end.Add(-f.length.Duration),
+		End:       end,
+		Step:      f.step.Duration,
+		IdleBelow: idleBelow,
+		By:        f.by,
+	}
+	for _, value := range f.prices {
+		price, err := assess.ParsePrice(value)
+		if err != nil {
+			return assess.Request{}, err
+		}
+		request.Prices = append(request.Prices, price)
+	}
+	return request, nil
+}
+
+// A durationFlag takes a duration as Prometheus writes it, which may be in days or weeks.
 type durationFlag struct {
 	name string
 	time.Duration
 }
 
-func (f *durationFlag) Set(text string) error {
-	d, err := model.ParseDuration(text)
+func (f *durationFlag) Set(value string) error {
+	duration, err := model.ParseDuration(value)
 	if err != nil {
-		return fmt.Errorf("--%s is a time such as 7d, 90m or 1h30m, not %.40q", f.name, text)
+		return fmt.Errorf("--%s must be a duration such as 7d, 90m or 1h30m, not %.40q", f.name, value)
 	}
-	f.Duration = time.Duration(d)
+	f.Duration = time.Duration(duration)
 	return nil
 }
 
-func parseEnd(text string) (time.Time, error) {
-	if text == "" {
+func parseEnd(value string) (time.Time, error) {
+	if value == "" {
 		return time.Now().Truncate(time.Second), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil && t.Unix() > 0 {
-			return t, nil
+		end, err := time.ParseInLocation(layout, value, time.Local)
+		if err == nil && end.Unix() > 0 {
+			return end, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("--end is a date such as 2026-07-01, or a time such as 2026-07-01T12:00:00Z, not %.40q", text)
+	return time.Time{}, fmt.Errorf(
+		"--end must be a date such as 2026-07-01, or a time such as 2026-07-01T12:00:00Z, not %.40q", value)
 }
 
-func printAssessment(p *printer, r *assess.Report) {
-	t := &r.Total
-	p.line(bold, "%s GPU-hours on %d GPUs, from %s to %s", assess.Number(t.Owned), t.GPUs, text.When(r.Start), text.When(r.End))
-	var shares []string
-	for i, hours := range t.Parts() {
-		shares = append(shares, fmt.Sprintf("%.1f%% %s", 100*hours/max(t.Owned, 1e-9), assess.PartNames[i]))
+func writeAssessment(e *env, report *assess.Report) error {
+	switch e.format {
+	case "html":
+		return report.WriteHTML(e.out.w)
+	case "csv":
+		// CSV has no place for the notes.
+		for _, note := range report.Notes {
+			warn(note)
+		}
+		return report.WriteCSV(e.out.w)
 	}
-	p.line(plain, "%s", strings.Replace(strings.Join(shares, ", "), " idle", " held but idle", 1))
-	if t.Cost.Present() {
-		p.line(plain, "They cost %s, and the idle ones %s.", assess.Amount(t.Cost), assess.Amount(t.IdleCost))
-	}
+	return e.report(report, func(p *printer) { printAssessment(p, report) })
+}
 
-	var models, owners [][]cell
-	for _, m := range append(r.Models[:len(r.Models):len(r.Models)], t) {
-		row := cells(text.ShortModel(m.Name), assess.Number(m.Owned))
-		for _, hours := range m.Parts() {
-			row = append(row, cell{text: assess.Number(hours)})
-		}
-		models = append(models, append(row, cells(assess.Amount(m.EnergyKWh), assess.Amount(m.Cost))...))
-	}
-	p.section([]string{"MODEL", "OWNED", "USED", "IDLE", "FREE", "FAULT", "UNSEEN", "KWH", "COST"}, models, 0)
-	const maxOwners = 20
-	for _, o := range r.Owners[:min(len(r.Owners), maxOwners)] {
-		owners = append(owners, cells(o.Name, assess.Number(o.Owned), assess.Number(o.Used), assess.Number(o.Idle), assess.Number(o.Unobserved),
-			assess.Amount(o.EnergyKWh), assess.Amount(o.Cost), assess.Amount(o.IdleCost)))
-	}
-	p.section([]string{"OWNER", "HELD", "USED", "IDLE", "UNSEEN", "KWH", "COST", "IDLE COST"}, owners, 0)
-	if more := len(r.Owners) - maxOwners; more > 0 {
-		p.line(dim, "There are %d more owners, which -o csv has.", more)
-	}
-	for i, note := range r.Notes {
-		if i == 0 {
-			p.blank()
-		}
+func printAssessment(p *printer, report *assess.Report) {
+	printAssessmentTotals(p, report)
+	printHoursByModel(p, report)
+	printHoursByOwner(p, report.Owners)
+	p.blank()
+	p.line(dim, "The tables are in GPU-hours, except for the energy (KWH) and the costs. "+
+		"An idle GPU was allocated but not used, and a free one was not allocated.")
+	for _, note := range report.Notes {
 		p.line(yellow, "%s", note)
+	}
+}
+
+func printAssessmentTotals(p *printer, report *assess.Report) {
+	total := &report.Total
+	p.line(bold, "%s GPU-hours on %d GPUs, from %s to %s",
+		assess.Number(total.Owned), total.GPUs, text.When(report.Start), text.When(report.End))
+
+	var shares []string
+	for i, hours := range total.Parts() {
+		shares = append(shares, fmt.Sprintf("%.1f%% %s", total.Percent(hours), assess.PartNames[i]))
+	}
+	p.line(plain, "%s", strings.Join(shares, ", "))
+
+	if total.Cost.Present() {
+		p.line(plain, "In the currency of --price, these GPU-hours cost %s, of which the idle ones cost %s.",
+			assess.Amount(total.Cost), assess.Amount(total.IdleCost))
+	}
+}
+
+func printHoursByModel(p *printer, report *assess.Report) {
+	var rows [][]cell
+	for _, row := range append(slices.Clone(report.Models), &report.Total) {
+		texts := []string{text.ShortModel(row.Name), assess.Number(row.Owned)}
+		for _, hours := range row.Parts() {
+			texts = append(texts, assess.Number(hours))
+		}
+		texts = append(texts, assess.Amount(row.EnergyKWh), assess.Amount(row.Cost))
+		rows = append(rows, cells(texts...))
+	}
+	p.section([]string{"MODEL", "OWNED", "USED", "IDLE", "FREE", "FAULTED", "UNOBSERVED", "KWH", "COST"}, rows, 0)
+}
+
+func printHoursByOwner(p *printer, owners []*assess.Row) {
+	const maxOwners = 20
+	var rows [][]cell
+	for _, owner := range owners[:min(len(owners), maxOwners)] {
+		rows = append(rows, cells(
+			owner.Name,
+			assess.Number(owner.Owned),
+			assess.Number(owner.Used),
+			assess.Number(owner.Idle),
+			assess.Number(owner.Unobserved),
+			assess.Amount(owner.EnergyKWh),
+			assess.Amount(owner.Cost),
+			assess.Amount(owner.IdleCost),
+		))
+	}
+	p.section([]string{"OWNER", "ALLOCATED", "USED", "IDLE", "UNOBSERVED", "KWH", "COST", "IDLE COST"}, rows, 0)
+	if more := len(owners) - len(rows); more > 0 {
+		p.line(dim, "Owners that are not shown: %d. -o csv has them all.", more)
 	}
 }

@@ -14,10 +14,12 @@ import (
 
 func declareFleet(d declarer) {
 	cmd := d.command(cluster, "fleet", "Show what is broken in the whole cluster, where, and what to do.",
-		"fleet --prometheus http://prometheus:9090", "fleet --prometheus https://mimir/prometheus --tenant gpus -o json")
-	limit := cmd.Flag("limit", "How many problems to list. 0 is all, as in JSON.").Short('n').Default("50").Uint()
-	d.queries(cmd, "30s", func(e *env, c *promquery.Client) error {
-		report, err := fleet.Get(e.ctx, c)
+		"fleet --prometheus http://prometheus:9090",
+		"fleet --prometheus https://mimir/prometheus --tenant gpus -o json")
+	limit := cmd.Flag("limit", "How many problems to list, or 0 for all. JSON always has them all.").
+		Short('n').Default("50").Uint()
+	d.queries(cmd, "30s", func(e *env, client *promquery.Client) error {
+		report, err := fleet.Run(e.ctx, client)
 		if err != nil {
 			return err
 		}
@@ -25,74 +27,128 @@ func declareFleet(d declarer) {
 	})
 }
 
-func printFleet(p *printer, r *fleet.Report, limit int) {
-	if r.SimulatedNodes > 0 {
-		p.line(yellow, "Simulated nodes: %d.", r.SimulatedNodes)
-	}
-	p.line(plain, "Nodes: %s", text.Counts(r.Nodes))
-	p.line(plain, "GPUs: %s", cmp.Or(text.Counts(r.GPUs), "none can be seen"))
-	if len(r.PausedNodes) > 0 {
-		p.wrap("", cell{"Paused, and counted as they last were: " + someOf(r.PausedNodes), yellow})
-	}
-	if len(r.Problems) == 0 {
-		if len(r.PausedNodes) == 0 {
+func printFleet(p *printer, report *fleet.Report, limit int) {
+	printFleetCounts(p, report)
+	if len(report.Problems) == 0 {
+		// Nothing is known of the present state of a paused node.
+		if len(report.PausedNodes) == 0 {
 			p.line(green, "Nothing is wrong.")
 		}
 		return
 	}
-	shown := r.Problems[:min(len(r.Problems), cmp.Or(limit, len(r.Problems)))]
-	var rows [][]cell
-	var steps [][2]string
-	var unseen []string
-	for _, problem := range shown {
-		if problem.LastKnown && !slices.Contains(unseen, problem.Node) {
-			unseen = append(unseen, problem.Node)
-		}
-		var holders []string
-		for _, h := range problem.Workloads {
-			holders = append(holders, text.Holder(h))
-		}
-		row := cells(problem.Node, cmp.Or(problem.Index.String(), problem.PCIBusID, "-"), "", problem.Reason, string(problem.Action), text.OrDash(strings.Join(holders, ", ")))
-		row[2] = stateCell(problem.State)
-		if rows = append(rows, row); !slices.Contains(steps, stepFor(problem)) {
-			steps = append(steps, stepFor(problem))
-		}
+
+	shown := report.Problems
+	if limit > 0 && limit < len(shown) {
+		shown = shown[:limit]
 	}
-	p.section([]string{"NODE", "GPU", "STATE", "REASON", "ACTION", "HELD BY"}, rows, 5, 3, 0)
-	if len(unseen) > 0 {
-		p.wrap("", cell{"Last known findings, of nodes that cannot be scraped: " + someOf(unseen), dim})
-	}
-	if more := len(r.Problems) - len(shown); more > 0 {
-		p.line(dim, "There are %d more; raise --limit.", more)
+	printFleetProblems(p, shown)
+	if more := len(report.Problems) - len(shown); more > 0 {
+		p.line(dim, "Problems that are not shown: %d. --limit 0 lists them all.", more)
 	}
 	p.blank()
-	for _, step := range steps {
-		p.wrap(fmt.Sprintf("%-18s", step[0]+": "), cell{text: step[1]})
-	}
+	printFleetAdvice(p, shown)
 	p.blank()
-	p.line(dim, "gputl --server NODE:PORT health has the evidence.")
+	p.line(dim, "For a node's evidence, run: gputl --server NODE:PORT health")
 }
 
-func someOf(nodes []string) string {
-	const most = 10
-	if len(nodes) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(nodes[:most], ", "), len(nodes)-most)
+func printFleetCounts(p *printer, report *fleet.Report) {
+	if report.SimulatedNodes > 0 {
+		p.line(yellow, "Simulated nodes: %d.", report.SimulatedNodes)
+	}
+	p.line(plain, "Nodes: %s", text.Counts(report.Nodes))
+	p.line(plain, "GPUs: %s", cmp.Or(text.Counts(report.GPUs), "none can be seen"))
+	if len(report.PausedNodes) > 0 {
+		p.line(yellow, "Paused nodes, which are counted in their last known state: %s",
+			shortNodeList(report.PausedNodes))
+	}
+}
+
+func printFleetProblems(p *printer, problems []fleet.Problem) {
+	var rows [][]cell
+	var unreachableNodes []string
+	for _, problem := range problems {
+		rows = append(rows, fleetProblemRow(problem))
+		if problem.LastKnown && !slices.Contains(unreachableNodes, problem.Node) {
+			unreachableNodes = append(unreachableNodes, problem.Node)
+		}
+	}
+	const nodeColumn, reasonColumn, heldByColumn = 0, 3, 5
+	heading := []string{"NODE", "GPU", "STATE", "REASON", "ACTION", "HELD BY"}
+	p.section(heading, rows, heldByColumn, reasonColumn, nodeColumn)
+	if len(unreachableNodes) > 0 {
+		p.line(dim, "These nodes cannot be scraped, so their findings are the last known: %s",
+			shortNodeList(unreachableNodes))
+	}
+}
+
+func fleetProblemRow(problem fleet.Problem) []cell {
+	var holders []string
+	for _, holder := range problem.Workloads {
+		holders = append(holders, text.Holder(holder))
+	}
+	return []cell{
+		{text: problem.Node},
+		{text: cmp.Or(problem.Index.String(), problem.PCIBusID, "-")},
+		stateCell(problem.State),
+		{text: problem.Reason},
+		{text: string(problem.Action)},
+		{text: text.OrDash(strings.Join(holders, ", "))},
+	}
+}
+
+func shortNodeList(nodes []string) string {
+	const maxNodes = 10
+	if len(nodes) > maxNodes {
+		return fmt.Sprintf("%s and %d more", strings.Join(nodes[:maxNodes], ", "), len(nodes)-maxNodes)
 	}
 	return strings.Join(nodes, ", ")
 }
 
-// stepFor returns what to do, and the word in the table that it is for.
-func stepFor(p fleet.Problem) [2]string {
-	switch p.Check {
+// A fleetAdvice says what to do about all the rows of the table that have one reason, or one action.
+type fleetAdvice struct {
+	reasonOrAction string
+	step           string
+}
+
+// printFleetAdvice prints each piece of advice once, in the order of the problems.
+func printFleetAdvice(p *printer, problems []fleet.Problem) {
+	var printed []fleetAdvice
+	for _, problem := range problems {
+		advice := fleetAdviceFor(problem)
+		if slices.Contains(printed, advice) {
+			continue
+		}
+		printed = append(printed, advice)
+		p.wrap(fmt.Sprintf("%-18s", advice.reasonOrAction+": "), cell{text: advice.step})
+	}
+}
+
+func fleetAdviceFor(problem fleet.Problem) fleetAdvice {
+	advice := fleetAdvice{reasonOrAction: problem.Reason}
+	switch problem.Check {
 	case fleet.CheckExporter:
-		return [2]string{p.Reason, "Check that the node is up, and that gputld runs there."}
+		advice.step = "Check that the node is up, and that gputld runs there."
+		return advice
 	case fleet.CheckSlurm:
-		return [2]string{p.Reason, "Jobs still start there. Drain the node by hand, or find what has made so many unhealthy."}
+		advice.step = "Slurm still starts jobs on the node. Drain it by hand, or find out why so many nodes are " +
+			"unhealthy."
+		return advice
 	}
-	finding := health.Finding{Check: p.Check, Reason: p.Reason}
-	step, _ := text.NextStep(health.Verdict{Action: p.Action, Findings: []health.Finding{finding}}, nil, nil)
-	if p.Action == health.None || p.Action == health.InspectHardware || p.Check == "fabric" || p.Check == "license" {
-		return [2]string{p.Reason, strings.Replace(step, "See to what is named above.", "The node's own message says what to do.", 1)}
+
+	advice.step = stepForFinding(health.Finding{Check: problem.Check, Reason: problem.Reason, Action: problem.Action})
+	// The step for a finding of no known kind points to its message, which the metrics do not have.
+	if advice.step == stepForFinding(health.Finding{Action: health.None}) {
+		advice.step = "Run gputl health on the node. The finding's message says what to do."
 	}
-	return [2]string{string(p.Action), step}
+	stepDependsOnReason := problem.Action == health.None || problem.Action == health.InspectHardware ||
+		problem.Check == "fabric" || problem.Check == "license"
+	if !stepDependsOnReason {
+		advice.reasonOrAction = string(problem.Action)
+	}
+	return advice
+}
+
+func stepForFinding(finding health.Finding) string {
+	step, _ := text.NextStep(health.Verdict{Action: finding.Action, Findings: []health.Finding{finding}}, nil, nil)
+	return step
 }

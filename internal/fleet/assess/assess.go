@@ -1,113 +1,202 @@
+// Package assess adds up how a cluster's GPU-hours were spent, from the metrics in Prometheus.
+//
+// It samples the range at even steps, and each GPU at each step counts for the same time. survey.go finds the range and
+// the step, inventory.go when each GPU was owned, usage.go what the GPUs did, and this file adds them up.
 package assess
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/internal/fleet/promquery"
 )
 
 // A Request says what to assess.
 type Request struct {
 	Start, End time.Time
-	// Step is chosen from the length if it is 0.
-	Step      time.Duration
+	// Step is the time between two samples. If it is 0, it is chosen from the range and the number of GPUs.
+	Step time.Duration
+	// IdleBelow is the utilisation, as a ratio, below which an allocated GPU is idle.
 	IdleBelow float64
 	// By is one of OwnerKinds.
 	By     string
 	Prices []Price
 }
 
-// ownerLabels are, for each way to group, the labels of which the first that is set names the owner.
+// ownerLabels lists, for each kind of owner, the labels that can name one. The first that is set does.
 var ownerLabels = map[string][]string{
-	"team": {"workload_namespace", "account", "user", "kind"}, "namespace": {"workload_namespace"}, "account": {"account"},
-	"user": {"user"}, "job": {"slurm_job", "workload_pod", "workload_container"},
+	"team":      {"workload_namespace", "account", "user", "kind"},
+	"namespace": {"workload_namespace"},
+	"account":   {"account"},
+	"user":      {"user"},
+	"job":       {"slurm_job", "workload_pod", "workload_container"},
 }
 
-// OwnerKinds lists what Request.By can be.
+// OwnerKinds lists the values of Request.By.
 func OwnerKinds() []string { return []string{"team", "namespace", "account", "user", "job"} }
 
+// Prometheus's work is the number of GPUs times the number of steps, which these constants call samples.
 const (
-	// The steps of many GPUs can be fewer, since their errors cancel. Prometheus's work is GPUs times steps.
-	mostSteps, leastSteps, usualWork = 2500, 336, 500_000
-	// workAtOnce keeps a query within Prometheus's limits on time and samples.
-	workAtOnce  = 50_000
-	maxSteps    = 100_000
-	joulesInKWh = 3.6e6
+	// A large cluster gets fewer steps by default. It can do with them, since the errors of many GPUs cancel.
+	defaultSamples  = 500_000
+	minDefaultSteps = 336
+	maxDefaultSteps = 2500
+	// maxSteps limits a step that the user chose.
+	maxSteps = 100_000
+
+	// These keep each query within Prometheus's limits on time and samples.
+	maxSamplesPerQuery = 50_000
+	maxStepsPerQuery   = 500
+	maxQueriesAtOnce   = 4
 )
 
-// An assessment samples the range at even steps, each of which stands for the same time.
+// An assessment is the state of one call of Run.
 type assessment struct {
 	Request
-	client *promquery.Client
-	queries
-	first time.Time
-	// stepsAtOnce is how many one query asks for.
-	steps, stepsAtOnce int
-	// hours is what one GPU at one step counts for.
-	hours float64
+	client  *promquery.Client
+	queries queries
 
+	firstStep     time.Time
+	steps         int
+	stepsPerQuery int
+	// hoursPerStep is what one GPU at one step counts for.
+	hoursPerStep float64
+
+	// mu guards what the queries add to.
 	mu     sync.Mutex
 	report Report
 	models map[string]*Row
-	// owners is by owner and model.
-	owners map[[2]string]*Row
+	owners map[ownerKey]*Row
 }
 
-// Run makes an assessment.
-func Run(ctx context.Context, c *promquery.Client, r Request) (*Report, error) {
-	gpus, interval, err := survey(ctx, c, r)
+// An ownerKey keeps an owner's hours apart by model, because each model has its own price.
+type ownerKey struct{ owner, model string }
+
+// Run queries Prometheus, and returns the report.
+func Run(ctx context.Context, client *promquery.Client, request Request) (*Report, error) {
+	a, err := newAssessment(ctx, client, request)
 	if err != nil {
 		return nil, err
 	}
-	asked := r.Start
-	if r.Start, err = beginning(ctx, c, r); err != nil {
-		return nil, err
-	}
-	length := r.End.Sub(r.Start)
-	if r.Step == 0 {
-		// A step that is a multiple of a minute would fall in with whatever runs by the clock.
-		r.Step = max(length/time.Duration(min(max(usualWork/gpus, leastSteps), mostSteps))/time.Second|1, 1) * time.Second
-	}
-	// Prometheus puts the steps of a subquery at multiples since 1970, and all queries must agree.
-	step := r.Step.Milliseconds()
-	a := &assessment{
-		Request: r, client: c, first: time.UnixMilli((r.Start.UnixMilli()/step + 1) * step), steps: int(r.End.UnixMilli()/step - r.Start.UnixMilli()/step),
-		queries: newQueries(c, interval+interval/20+20*time.Millisecond, r.IdleBelow, ownerLabels[r.By]), models: map[string]*Row{}, owners: map[[2]string]*Row{},
-	}
-	if a.steps < 1 || a.steps > maxSteps {
-		return nil, fmt.Errorf("--step must fit from 1 to %d times into the %s that have metrics", maxSteps, model.Duration(length))
-	}
-	a.hours, a.stepsAtOnce = length.Hours()/float64(a.steps), min(max(workAtOnce/gpus, 1), 500)
-	a.report = Report{Start: r.Start.UTC(), End: r.End.UTC(), StepSeconds: r.Step.Seconds(), Timeline: make([]Hours, a.steps), Notes: []string{}}
-	if r.Start.After(asked) {
-		a.report.note("The metrics cover only the last %s of the range.", model.Duration(length))
-	}
-
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(4)
-	group.Go(func() error { return a.takeStock(ctx) })
-	a.addParts(ctx, group)
+	group.SetLimit(maxQueriesAtOnce)
+	group.Go(func() error { return a.addInventory(ctx) })
+	a.addUsage(ctx, group)
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return a.conclude(), nil
+	return a.finish(), nil
 }
 
-func (a *assessment) timeOf(step int) time.Time { return a.first.Add(time.Duration(step) * a.Step) }
+// newAssessment fits the range and the step of a request to the metrics that there are.
+func newAssessment(ctx context.Context, client *promquery.Client, request Request) (*assessment, error) {
+	interval, err := scrapeInterval(ctx, client, request)
+	if err != nil {
+		return nil, err
+	}
+	gpus, err := countGPUs(ctx, client, request)
+	if err != nil {
+		return nil, err
+	}
+	requestedStart := request.Start
+	request.Start, err = startOfMetrics(ctx, client, request)
+	if err != nil {
+		return nil, err
+	}
+	length := request.length()
+	if request.Step == 0 {
+		request.Step = defaultStep(length, gpus)
+	}
 
-func (a *assessment) stepOf(t time.Time) int { return int((t.Sub(a.first) + a.Step/2) / a.Step) }
+	// Prometheus puts the steps of a subquery at multiples of the step since 1970, so all other queries must too.
+	stepMillis := request.Step.Milliseconds()
+	stepsUpToStart := request.Start.UnixMilli() / stepMillis
+	stepsUpToEnd := request.End.UnixMilli() / stepMillis
+	steps := int(stepsUpToEnd - stepsUpToStart)
+	if steps < 1 || steps > maxSteps {
+		return nil, fmt.Errorf("--step=%s gives %d samples in the %s that have metrics; choose one that gives 1 to %d",
+			model.Duration(request.Step), steps, model.Duration(length), maxSteps)
+	}
 
+	// A scrape may come a little late without leaving a gap.
+	maxSampleAge := interval + interval/20 + 20*time.Millisecond
+	a := &assessment{
+		Request:       request,
+		client:        client,
+		queries:       newQueries(client.Scope(), maxSampleAge, request.IdleBelow, ownerLabels[request.By]),
+		firstStep:     time.UnixMilli((stepsUpToStart + 1) * stepMillis),
+		steps:         steps,
+		stepsPerQuery: clamp(maxSamplesPerQuery/gpus, 1, maxStepsPerQuery),
+		hoursPerStep:  length.Hours() / float64(steps),
+		report: Report{
+			Start:       request.Start.UTC(),
+			End:         request.End.UTC(),
+			StepSeconds: request.Step.Seconds(),
+			Timeline:    make([]Hours, steps),
+			Notes:       []string{},
+		},
+		models: map[string]*Row{},
+		owners: map[ownerKey]*Row{},
+	}
+	if request.Start.After(requestedStart) {
+		a.report.note("The metrics cover only the last %s of the range.", model.Duration(length))
+	}
+	return a, nil
+}
+
+func (r Request) length() time.Duration { return r.End.Sub(r.Start) }
+
+// defaultStep returns an odd number of seconds. A multiple of a minute would keep time with jobs that run by the clock,
+// and so see them always or never.
+func defaultStep(length time.Duration, gpus int) time.Duration {
+	steps := clamp(defaultSamples/gpus, minDefaultSteps, maxDefaultSteps)
+	seconds := int64(length.Seconds()) / int64(steps)
+	if seconds%2 == 0 {
+		seconds++
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+func clamp(n, lowest, highest int) int { return min(max(n, lowest), highest) }
+
+func (a *assessment) timeOf(step int) time.Time { return a.firstStep.Add(time.Duration(step) * a.Step) }
+
+// stepAt returns the step that is nearest to a time. It may be outside the range.
+func (a *assessment) stepAt(t time.Time) int { return int((t.Sub(a.firstStep) + a.Step/2) / a.Step) }
+
+// kWhPerStep returns the energy of some power that is drawn for one step.
+func (a *assessment) kWhPerStep(watts float64) float64 { return watts * a.hoursPerStep / 1e3 }
+
+// modelRow returns the row of the model that the labels name.
+func (a *assessment) modelRow(labels model.Metric) *Row {
+	name := string(labels["model"])
+	if name == "" {
+		name = "unknown"
+	}
+	return rowOf(a.models, name, name)
+}
+
+// ownerRow returns the row of the owner and the model that the labels name.
+func (a *assessment) ownerRow(labels model.Metric) *Row {
+	key := ownerKey{owner: a.ownerName(labels), model: a.modelRow(labels).Name}
+	return rowOf(a.owners, key, key.owner)
+}
+
+func (a *assessment) ownerName(labels model.Metric) string {
+	for _, label := range ownerLabels[a.By] {
+		if name := labels[model.LabelName(label)]; name != "" {
+			return string(name)
+		}
+	}
+	return "(none)"
+}
+
+// rowOf returns the row that has a key, and first adds it if there is none.
 func rowOf[K comparable](rows map[K]*Row, key K, name string) *Row {
 	if rows[key] == nil {
 		rows[key] = &Row{Name: name}
@@ -115,113 +204,35 @@ func rowOf[K comparable](rows map[K]*Row, key K, name string) *Row {
 	return rows[key]
 }
 
-func (a *assessment) model(m model.Metric) *Row {
-	name := cmp.Or(string(m["model"]), "unknown")
-	return rowOf(a.models, name, name)
-}
-
-func (a *assessment) owner(m model.Metric) *Row {
-	name := ""
-	for _, label := range ownerLabels[a.By] {
-		name = cmp.Or(name, string(m[model.LabelName(label)]))
+// finish derives the rest of the report once all queries have answered.
+func (a *assessment) finish() *Report {
+	report := &a.report
+	for i := range report.Timeline {
+		report.Timeline[i].deriveRemainders()
 	}
-	name = cmp.Or(name, "(none)")
-	return rowOf(a.owners, [2]string{name, a.model(m).Name}, name)
-}
 
-// each calls add for every sample of a query over the range.
-func (a *assessment) each(ctx context.Context, group *errgroup.Group, query string, add func(m model.Metric, step int, v float64)) {
-	for from := 0; from < a.steps; from += a.stepsAtOnce {
-		group.Go(func() error {
-			matrix, err := a.client.Range(ctx, query, a.timeOf(from), a.timeOf(min(from+a.stepsAtOnce, a.steps)-1), a.Step)
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			for _, series := range matrix {
-				for _, sample := range series.Values {
-					if step := a.stepOf(sample.Timestamp.Time()); step >= 0 && step < a.steps && sample.Value > 0 {
-						add(series.Metric, step, float64(sample.Value))
-					}
-				}
-			}
-			return err
-		})
+	report.Total.Name = "all"
+	report.Models = largestFirst(a.models)
+	for _, row := range report.Models {
+		row.deriveRemainders()
+		row.setCosts(a.Prices, row.Name)
+		report.Total.add(row)
 	}
-}
 
-func (a *assessment) addParts(ctx context.Context, group *errgroup.Group) {
-	count := func(m model.Metric, step int, gpus float64, field func(*Hours) *float64) {
-		*field(&a.model(m).Hours) += gpus * a.hours
-		*field(&a.report.Timeline[step]) += gpus
-	}
-	// Free starts as all that works, and loses the rest at the end.
-	a.each(ctx, group, a.working, func(m model.Metric, step int, gpus float64) {
-		count(m, step, gpus, func(h *Hours) *float64 { return &h.Free })
-	})
-	a.each(ctx, group, a.faulted, func(m model.Metric, step int, gpus float64) {
-		count(m, step, gpus, func(h *Hours) *float64 { return &h.Faulted })
-	})
-	a.each(ctx, group, a.parts, func(m model.Metric, step int, gpus float64) {
-		field := func(h *Hours) *float64 {
-			switch m["part"] {
-			case partUsed:
-				return &h.Used
-			case partIdle:
-				return &h.Idle
-			}
-			return &h.Unmeasured
-		}
-		if count(m, step, gpus, field); m["unheld"] == "" {
-			*field(&a.owner(m).Hours) += gpus * a.hours
-		}
-	})
-	a.each(ctx, group, a.ownersPower, func(m model.Metric, _ int, watts float64) {
-		accumulate(&a.owner(m).EnergyKWh, gpu.Some(watts*a.hours/1e3))
-	})
-}
-
-// settle works out the two parts that are what is left.
-func (h *Hours) settle() {
-	rest := func(v float64) float64 { return math.Max(0, math.Round(v*1e9)/1e9) }
-	h.Free = rest(h.Free - h.Used - h.Idle - h.Unmeasured)
-	h.Unobserved = rest(h.Owned - h.Used - h.Idle - h.Free - h.Faulted)
-}
-
-func (a *assessment) conclude() *Report {
-	r := &a.report
-	for i := range r.Timeline {
-		r.Timeline[i].settle()
-	}
-	r.Total.Name, r.Models = "all", sorted(a.models)
-	var unpriced []string
-	for _, row := range r.Models {
-		row.settle()
-		row.price(a.Prices, row.Name)
-		if r.Total.add(row); !row.Cost.Present() {
-			unpriced = append(unpriced, row.Name)
-		}
-	}
 	owners := map[string]*Row{}
 	for key, row := range a.owners {
-		row.Owned, row.Unobserved = row.Used+row.Idle+row.Unmeasured, row.Unmeasured
-		row.price(a.Prices, key[1])
-		rowOf(owners, row.Name, row.Name).add(row)
+		// An owner is known only while its GPU is scraped, so it has no other unobserved hours.
+		row.Unobserved = row.Unmeasured
+		row.Owned = row.Used + row.Idle + row.Unobserved
+		row.setCosts(a.Prices, key.model)
+		rowOf(owners, key.owner, key.owner).add(row)
 	}
-	r.Owners = sorted(owners)
+	report.Owners = largestFirst(owners)
 
-	for i, p := range a.Prices {
-		if !slices.ContainsFunc(r.Models, func(row *Row) bool { return priceOf(a.Prices, row.Name) == i }) {
-			r.note("No GPU here has the price %g for %s.", p.PerHour, cmp.Or(p.Model, "other models"))
-		}
+	report.noteUnmatchedPrices(a.Prices)
+	if report.Total.Unmeasured > 0 {
+		report.note("Of the unobserved GPU-hours, %s were allocated on GPUs or MIG instances that do not report "+
+			"their utilisation, such as the MIG instances of an A100.", Number(report.Total.Unmeasured))
 	}
-	if len(a.Prices) > 0 && len(unpriced) > 0 {
-		r.note("Costs leave out what has no price: %s.", strings.Join(unpriced, ", "))
-	}
-	if r.Total.Unmeasured > 0 {
-		r.note("Of the unobserved hours, %s were held on GPUs or slices that do not tell their use, as with MIG on an A100.", Number(r.Total.Unmeasured))
-	}
-	return r
-}
-
-func (r *Report) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+	return report
 }

@@ -10,64 +10,63 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Number writes a figure with about as many digits as it deserves.
-func Number(v float64) string {
-	switch {
-	case v == 0 || v >= 100:
-		return strconv.FormatFloat(v, 'f', 0, 64)
-	case v >= 10:
-		return strconv.FormatFloat(v, 'f', 1, 64)
-	}
-	return strconv.FormatFloat(v, 'f', 2, 64)
+var csvHeader = []string{
+	"group", "name",
+	"owned_hours", "used_hours", "idle_hours", "free_hours", "faulted_hours", "unobserved_hours", "unmeasured_hours",
+	"energy_kwh", "cost", "idle_cost",
 }
 
-// Amount is Number for what may be absent.
-func Amount(v gpu.Value) string {
-	if n, ok := v.Get(); ok {
-		return Number(n)
-	}
-	return "-"
-}
-
-// WriteCSV writes a row for the total, each model and each owner.
+// WriteCSV writes a record for the total, for each model and for each owner.
 func (r *Report) WriteCSV(w io.Writer) error {
-	records := [][]string{{
-		"group", "name", "owned_hours", "used_hours", "idle_hours", "free_hours", "faulted_hours", "unobserved_hours", "unmeasured_hours", "energy_kwh", "cost", "idle_cost",
-	}}
-	add := func(group string, rows ...*Row) {
-		for _, row := range rows {
-			record := []string{group, inert(row.Name)}
-			for _, v := range []gpu.Value{
-				gpu.Some(row.Owned), gpu.Some(row.Used), gpu.Some(row.Idle), gpu.Some(row.Free), gpu.Some(row.Faulted), gpu.Some(row.Unobserved),
-				gpu.Some(row.Unmeasured), row.EnergyKWh, row.Cost, row.IdleCost,
-			} {
-				if record = append(record, ""); v.Present() {
-					record[len(record)-1] = strconv.FormatFloat(v.Or(0), 'f', 4, 64)
-				}
-			}
-			records = append(records, record)
-		}
+	records := [][]string{csvHeader, csvRecord("total", &r.Total)}
+	for _, row := range r.Models {
+		records = append(records, csvRecord("model", row))
 	}
-	add("total", &r.Total)
-	add("model", r.Models...)
-	add("owner", r.Owners...)
+	for _, row := range r.Owners {
+		records = append(records, csvRecord("owner", row))
+	}
 	return csv.NewWriter(w).WriteAll(records)
 }
 
-// inert keeps a spreadsheet from taking a name for a formula. In some locales it
-// splits at semicolons whatever the quotes, so what follows one is a start too.
-func inert(name string) string {
-	var text strings.Builder
-	atStart := true
+// csvRecord returns the fields of a row, in the order of csvHeader. An absent value is an empty field.
+func csvRecord(group string, row *Row) []string {
+	record := []string{group, escapeFormula(row.Name)}
+	figures := []gpu.Value{
+		gpu.Some(row.Owned), gpu.Some(row.Used), gpu.Some(row.Idle), gpu.Some(row.Free), gpu.Some(row.Faulted),
+		gpu.Some(row.Unobserved), gpu.Some(row.Unmeasured), row.EnergyKWh, row.Cost, row.IdleCost,
+	}
+	for _, figure := range figures {
+		field := ""
+		if value, ok := figure.Get(); ok {
+			field = strconv.FormatFloat(value, 'f', 4, 64)
+		}
+		record = append(record, field)
+	}
+	return record
+}
+
+// escapeFormula keeps a spreadsheet from taking a name for a formula. In some locales a spreadsheet splits at
+// semicolons whatever the quotes say, so a cell may also start after one.
+func escapeFormula(name string) string {
+	const formulaStarts = "=+-@＝＋－＠"
+	var escaped strings.Builder
+	atCellStart := true
 	for _, r := range name {
 		if unicode.IsControl(r) {
-			r = '\uFFFD'
+			r = unicode.ReplacementChar
 		}
-		if atStart && strings.ContainsRune("=+-@＝＋－＠", r) {
-			text.WriteByte('\'')
+		if atCellStart && strings.ContainsRune(formulaStarts, r) {
+			escaped.WriteByte('\'')
 		}
-		text.WriteRune(r)
-		atStart = r == ';' || atStart && (unicode.IsSpace(r) || r == '"')
+		escaped.WriteRune(r)
+
+		// A spreadsheet skips spaces and quotes at the start of a cell.
+		skipped := unicode.IsSpace(r) || r == '"'
+		if r == ';' {
+			atCellStart = true
+		} else if !skipped {
+			atCellStart = false
+		}
 	}
-	return text.String()
+	return escaped.String()
 }

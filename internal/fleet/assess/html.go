@@ -15,63 +15,108 @@ import (
 var markup string
 
 const (
-	chartWidth, chartHeight = 1000, 200
-	// maxColumns is about what a screen can show.
+	// chartWidth and chartHeight are the viewBox of the chart in report.html.
+	chartWidth  = 1000
+	chartHeight = 200
+	// maxColumns is about as many as a screen can show.
 	maxColumns = 250
 )
 
-type shape struct {
-	Class, D string
-	X, Width float64
-	Hours    float64
+// htmlData is what report.html shows.
+type htmlData struct {
+	*Report
+	Areas    []area
+	PeakGPUs float64
+	Tables   []htmlTable
 }
 
-// WriteHTML writes one page that needs nothing else.
+type htmlTable struct {
+	Title        string
+	NameHeading  string
+	HoursHeading string
+	Rows         []*Row
+}
+
+// WriteHTML writes one page that needs no other file.
 func (r *Report) WriteHTML(w io.Writer) error {
-	t, err := template.New("").Funcs(template.FuncMap{"style": page.Style, "number": Number, "amount": Amount, "bar": bar}).Parse(markup)
+	functions := template.FuncMap{"style": page.Style, "number": Number, "amount": Amount, "bar": bar}
+	parsed, err := template.New("").Funcs(functions).Parse(markup)
 	if err != nil {
 		return err
 	}
-	areas, peak := r.areas()
-	type table struct {
-		Title string
-		Rows  []*Row
-	}
-	return t.Execute(w, map[string]any{"R": r, "Areas": areas, "Peak": peak, "Tables": []table{{"Model", r.Models}, {"Owner", r.Owners}}})
+	columns, peak := stackedColumns(r.Timeline)
+	return parsed.Execute(w, htmlData{
+		Report:   r,
+		Areas:    areas(columns, peak),
+		PeakGPUs: peak,
+		Tables: []htmlTable{
+			{Title: "GPU-hours by model", NameHeading: "Model", HoursHeading: "Owned", Rows: r.Models},
+			{Title: "GPU-hours by owner", NameHeading: "Owner", HoursHeading: "Allocated", Rows: r.Owners},
+		},
+	})
 }
 
-// bar splits a width of 100 among the parts.
-func bar(h Hours) (shapes []shape) {
-	x := 0.0
+// A segment is one part's piece of a bar that is 100 wide.
+type segment struct {
+	Part    string
+	Hours   float64
+	Left    float64
+	Percent float64
+}
+
+func bar(h Hours) []segment {
+	var segments []segment
+	left := 0.0
 	for i, hours := range h.Parts() {
-		width := 100 * hours / max(h.Owned, 1e-9)
-		shapes, x = append(shapes, shape{Class: PartNames[i], X: x, Width: width, Hours: hours}), x+width
+		percent := h.Percent(hours)
+		segments = append(segments, segment{Part: PartNames[i], Hours: hours, Left: left, Percent: percent})
+		left += percent
 	}
-	return shapes
+	return segments
 }
 
-// areas stacks the parts over time. The tallest is drawn first, and each other over it.
-func (r *Report) areas() (shapes []shape, peak float64) {
-	var columns [][5]float64
-	for steps := range slices.Chunk(r.Timeline, len(r.Timeline)/maxColumns+1) {
+// A column has the height of the top of each part, in GPUs, with the parts stacked in order.
+type column [len(PartNames)]float64
+
+// stackedColumns averages the timeline down to maxColumns at most. It also returns the height of the tallest column.
+func stackedColumns(timeline []Hours) (columns []column, peak float64) {
+	stepsPerColumn := len(timeline)/maxColumns + 1
+	for steps := range slices.Chunk(timeline, stepsPerColumn) {
 		var sum Hours
-		for _, h := range steps {
-			sum.add(h)
+		for _, step := range steps {
+			sum.add(step)
 		}
-		tops, below := sum.Parts(), 0.0
-		for i := range tops {
-			below += tops[i] / float64(len(steps))
-			tops[i] = below
+		var tops column
+		height := 0.0
+		for part, gpus := range sum.Parts() {
+			height += gpus / float64(len(steps))
+			tops[part] = height
 		}
-		columns, peak = append(columns, tops), max(peak, below)
+		columns = append(columns, tops)
+		peak = max(peak, height)
 	}
+	return columns, peak
+}
+
+// An area is the SVG path that reaches from the bottom of the chart to the top of one part.
+type area struct {
+	Part string
+	Path string
+}
+
+// areas returns the tallest area first, so that each of the others is drawn over it.
+func areas(columns []column, peak float64) []area {
+	var all []area
 	for part, name := range slices.Backward(PartNames[:]) {
-		var d strings.Builder
-		fmt.Fprintf(&d, "M0 %d", chartHeight)
+		var path strings.Builder
+		fmt.Fprintf(&path, "M0 %d", chartHeight)
 		for i, tops := range columns {
-			fmt.Fprintf(&d, "V%.1fH%.1f", chartHeight*(1-tops[part]/max(peak, 1)), chartWidth*float64(i+1)/float64(len(columns)))
+			y := chartHeight * (1 - tops[part]/max(peak, 1))
+			right := chartWidth * float64(i+1) / float64(len(columns))
+			fmt.Fprintf(&path, "V%.1fH%.1f", y, right)
 		}
-		shapes = append(shapes, shape{Class: name, D: fmt.Sprintf("%sV%dZ", &d, chartHeight)})
+		fmt.Fprintf(&path, "V%dZ", chartHeight)
+		all = append(all, area{Part: name, Path: path.String()})
 	}
-	return shapes, peak
+	return all
 }

@@ -2,63 +2,124 @@ package assess
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/gputl/gputl/internal/fleet/promquery"
+	"github.com/gputl/gputl/internal/fleet/promql"
 )
 
-// queries are the PromQL of an assessment. A GPU is its UUID, so one that is
-// scraped twice, or whose exporter has moved, counts once. A place is a GPU or a slice.
+// queries holds the PromQL that an assessment evaluates at each step. The queries know a GPU by its UUID, so one that
+// is scraped twice, or whose exporter has moved, counts once. A device is a whole GPU or one MIG instance.
 type queries struct {
-	// seen is 1 for each GPU with a fresh sample, and has its model. power is each one's.
-	seen, power string
-	// These count GPUs by model. Those that work are up and not unhealthy.
-	working, faulted string
-	// parts counts by model, part and owner, and ownersPower adds up watts by model and owner.
-	parts, ownersPower string
+	// seen is 1 for each GPU that has a fresh sample, and has the GPU's model.
+	seen string
+	// power is the watts of each GPU.
+	power string
+	// working counts, by model, the GPUs that answer and are not unhealthy.
+	working string
+	// faulted counts the unhealthy GPUs by model.
+	faulted string
+	// parts counts the working GPUs that are not free, by model, part and owner. A count may be a fraction.
+	parts string
+	// ownersPower adds up watts by model and owner.
+	ownersPower string
 }
 
-const place = "uuid, gpu_instance"
-
-// The values of the label "part". A GPU that is at work for nobody known has the label "unheld".
+// These are the labels that the query parts adds.
 const (
+	partLabel      = "part"
 	partUsed       = "used"
 	partIdle       = "idle"
 	partUnmeasured = "unmeasured"
+
+	// noOwnerLabel is set for a device that is in use although no known workload holds it.
+	noOwnerLabel = "no_owner"
 )
 
-// newQueries names each metric as seldom as it can, since Prometheus reads it anew each time.
-func newQueries(c *promquery.Client, fresh time.Duration, idleBelow float64, ownerLabels []string) queries {
-	by := func(labels, metric string, matchers ...string) string {
-		return fmt.Sprintf("max by (%s) (%s)", labels, c.Select(metric, matchers...))
-	}
-	// Prometheus repeats a sample for five minutes if it is stopped, or its data was imported.
-	seen := fmt.Sprintf("topk by (uuid) (1, group by (uuid, model) (last_over_time(%s[%s])))", c.Select("gpu_info"), promDuration(fresh))
-	byModel := func(quantity string, more ...string) string {
-		return fmt.Sprintf("sum by (%s) ((%s) * on (uuid) group_left (model) %s)", strings.Join(append([]string{"model"}, more...), ", "), quantity, seen)
-	}
-	labelled := func(name, value, expr string) string {
-		return fmt.Sprintf(`label_replace((%s) ^ 0, %q, %q, "", "")`, expr, name, value)
+// newQueries names each metric as seldom as it can, because Prometheus reads it again for each mention.
+func newQueries(scope promql.Scope, maxSampleAge time.Duration, idleBelow float64, ownerLabels []string) queries {
+	// Prometheus repeats a sample for five minutes if it was stopped, or if its data was imported. The range of
+	// maxSampleAge leaves such repeats out.
+	seen := fmt.Sprintf("topk by (uuid) (1, group by (uuid, model) (last_over_time(%s)))",
+		over(scope.Select("gpu_info"), maxSampleAge))
+	sumByModel := func(expr string, moreLabels ...string) string {
+		labels := strings.Join(append([]string{"model"}, moreLabels...), ", ")
+		return fmt.Sprintf("sum by (%s) ((%s) * on (uuid) group_left (model) %s)", labels, expr, seen)
 	}
 
-	up, faulted := by("uuid", "gpu_up")+" == 1", by("uuid", "gpu_health_state", `state="unhealthy"`)+" == 1"
-	// weight is each place's share of a GPU that works.
-	weight := fmt.Sprintf("((%[1]s / on (uuid) group_left sum by (uuid) (%[1]s) or on (uuid) %[2]s) unless on (uuid) %[3]s)", by(place, "gpu_mig_memory_total_bytes"), up, faulted)
+	power := perGPU(scope.Select("gpu_power_watts"))
+	answering := perGPU(scope.Select("gpu_up")) + " == 1"
+	unhealthy := perGPU(scope.GPUsInState("unhealthy"))
+	// deviceShares is each device's share of a working GPU: a MIG instance's by memory, and 1 for a whole GPU.
+	deviceShares := fmt.Sprintf("(%s or on (uuid) %s) unless on (uuid) %s",
+		scope.MIGInstanceShares(), answering, unhealthy)
+	owners := ownerShares(scope, ownerLabels)
 
-	use := fmt.Sprintf("(%s or %s)", by(place, "gpu_utilization_ratio"), by(place, "gpu_mig_graphics_active_ratio"))
-	used := fmt.Sprintf("%s >= %g", use, idleBelow)
-	part := labelled("part", partUsed, used) + " or on (" + place + ") " + labelled("part", partIdle, use)
+	utilization := perDevice(scope.DeviceUtilization())
+	busy := fmt.Sprintf("%s >= %g", utilization, idleBelow)
+	allocated := perDevice(scope.Select("gpu_mig_allocated")) + " or " + perDevice(scope.Select("gpu_allocated"))
+	partOfDevice := firstForEachDevice(
+		marked(busy, partLabel, partUsed),
+		marked(utilization, partLabel, partIdle),
+		marked(allocated, partLabel, partUnmeasured),
+	)
 
-	all := fmt.Sprintf("group by (%s, kind, workload_namespace, workload_pod, workload_container, slurm_job, user, account) (%s)", place, c.Select("gpu_workload_info"))
-	// A place is split evenly among its holders.
-	holders := fmt.Sprintf("sum by (%[1]s, %[3]s) (%[2]s) / on (%[1]s) group_left count by (%[1]s) (%[2]s)", place, all, strings.Join(ownerLabels, ", "))
-	onPlace := " * on (" + place + ") group_left "
+	// A device that has no owner and is not busy drops out here, and so stays free.
+	ownersOrNobody := firstForEachDevice(owners, marked(busy, noOwnerLabel, "1"))
+	parts := timesForEachDevice(ownersOrNobody, partOfDevice, partLabel)
+	parts = timesForEachDevice(parts, deviceShares, "")
 
-	q := queries{seen: seen, power: by("uuid", "gpu_power_watts"), working: byModel(up + " unless " + faulted), faulted: byModel(faulted)}
-	q.parts = byModel(fmt.Sprintf("(%s or on (%s) %s)%s(part) (%s or on (%[2]s) %[6]s)%[4]s() %[7]s",
-		holders, place, labelled("unheld", "1", used), onPlace, part, labelled("part", partUnmeasured, by(place, "gpu_mig_allocated")+" or "+by(place, "gpu_allocated")), weight),
-		append([]string{"part", "unheld"}, ownerLabels...)...)
-	q.ownersPower = byModel("("+holders+")"+onPlace+"() "+weight+" * on (uuid) group_left "+q.power, ownerLabels...)
-	return q
+	ownersPower := timesForEachDevice(owners, deviceShares, "") + " * on (uuid) group_left " + power
+	return queries{
+		seen:        seen,
+		power:       power,
+		working:     sumByModel(answering + " unless " + unhealthy),
+		faulted:     sumByModel(unhealthy),
+		parts:       sumByModel(parts, append([]string{partLabel, noOwnerLabel}, ownerLabels...)...),
+		ownersPower: sumByModel(ownersPower, ownerLabels...),
+	}
+}
+
+// ownerShares is each owner's share of a device. A device is split evenly among the workloads that hold it.
+func ownerShares(scope promql.Scope, ownerLabels []string) string {
+	const (
+		device         = promql.DeviceLabels
+		workloadLabels = "kind, workload_namespace, workload_pod, workload_container, slurm_job, user, account"
+	)
+	workloads := fmt.Sprintf("group by (%s, %s) (%s)", device, workloadLabels, scope.Select("gpu_workload_info"))
+	ofOwner := fmt.Sprintf("sum by (%s, %s) (%s)", device, strings.Join(ownerLabels, ", "), workloads)
+	ofAll := fmt.Sprintf("count by (%s) (%s)", device, workloads)
+	return fmt.Sprintf("%s / on (%s) group_left %s", ofOwner, device, ofAll)
+}
+
+// perGPU leaves one series for each GPU, however many times it is scraped.
+func perGPU(expr string) string { return fmt.Sprintf("max by (uuid) (%s)", expr) }
+
+// perDevice leaves one series for each device, however many times it is scraped.
+func perDevice(expr string) string { return fmt.Sprintf("max by (%s) (%s)", promql.DeviceLabels, expr) }
+
+// marked gives each series of an expression a label, and the value 1.
+func marked(expr, label, value string) string {
+	return promql.WithLabel("("+expr+") ^ 0", label, value)
+}
+
+// firstForEachDevice takes each device's series from the first expression that has any for it.
+func firstForEachDevice(exprs ...string) string {
+	return strings.Join(exprs, " or on ("+promql.DeviceLabels+") ")
+}
+
+// timesForEachDevice multiplies each series of expr by its device's series in factor, and copies some labels from that.
+func timesForEachDevice(expr, factor, copiedLabels string) string {
+	return fmt.Sprintf("(%s) * on (%s) group_left (%s) (%s)", expr, promql.DeviceLabels, copiedLabels, factor)
+}
+
+// over makes a range selector.
+func over(selector string, length time.Duration) string {
+	return selector + "[" + promDuration(length) + "]"
+}
+
+// promDuration writes at least a millisecond, because PromQL refuses a duration of 0.
+func promDuration(d time.Duration) string {
+	return strconv.FormatInt(max(d.Milliseconds(), 1), 10) + "ms"
 }

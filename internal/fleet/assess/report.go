@@ -1,4 +1,3 @@
-// Package assess adds up, from what Prometheus has, how a cluster's GPU-hours were spent.
 package assess
 
 import (
@@ -7,14 +6,69 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/base/product"
 )
 
-// Hours are GPU-hours. The five parts add up to Owned.
+// A Report is the result of an assessment.
+type Report struct {
+	Start       time.Time `json:"start"`
+	End         time.Time `json:"end"`
+	StepSeconds float64   `json:"step_seconds"`
+	Total       Row       `json:"total"`
+	// Models and Owners list the rows with the most hours first.
+	Models []*Row   `json:"by_model"`
+	Owners []*Row   `json:"by_owner"`
+	Notes  []string `json:"notes"`
+	// Timeline has an entry for each step. Its figures are numbers of GPUs, not hours.
+	Timeline []Hours `json:"-"`
+}
+
+func (r *Report) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+// A Row is the sum for a model, an owner or the cluster. For an owner, Owned is the hours that were allocated to it.
+type Row struct {
+	Name string `json:"name"`
+	GPUs int    `json:"gpus,omitempty"`
+	Hours
+	EnergyKWh gpu.Value `json:"energy_kwh"`
+	// Cost and IdleCost cover the models that have a price, and are absent if none has.
+	Cost     gpu.Value `json:"cost"`
+	IdleCost gpu.Value `json:"idle_cost"`
+}
+
+func (r *Row) add(other *Row) {
+	r.Hours.add(other.Hours)
+	r.GPUs += other.GPUs
+	accumulate(&r.EnergyKWh, other.EnergyKWh)
+	accumulate(&r.Cost, other.Cost)
+	accumulate(&r.IdleCost, other.IdleCost)
+}
+
+// accumulate adds a value to a sum. The sum stays absent until a value is present.
+func accumulate(sum *gpu.Value, value gpu.Value) {
+	if amount, ok := value.Get(); ok {
+		*sum = gpu.Some(sum.Or(0) + amount)
+	}
+}
+
+// largestFirst sorts rows by their hours, and then by name. It ignores differences that are only rounding errors.
+func largestFirst(rows map[string]*Row) []*Row {
+	sorted := []*Row{}
+	for _, row := range rows {
+		sorted = append(sorted, row)
+	}
+	rounded := func(row *Row) float64 { return math.Round(row.Owned * 1e6) }
+	slices.SortFunc(sorted, func(a, b *Row) int {
+		return cmp.Or(cmp.Compare(rounded(b), rounded(a)), cmp.Compare(a.Name, b.Name))
+	})
+	return sorted
+}
+
+// Hours are GPU-hours. The five parts, from Used to Unobserved, add up to Owned.
 type Hours struct {
 	Owned      float64 `json:"owned_hours"`
 	Used       float64 `json:"used_hours"`
@@ -22,104 +76,61 @@ type Hours struct {
 	Free       float64 `json:"free_hours"`
 	Faulted    float64 `json:"faulted_hours"`
 	Unobserved float64 `json:"unobserved_hours"`
-	// Unmeasured is the part of Unobserved in which a GPU was held, but does not tell its use.
+	// Unmeasured is the share of Unobserved in which a GPU was allocated, but did not report its utilisation.
 	Unmeasured float64 `json:"unmeasured_hours"`
 }
 
+// PartNames are the words by which every form of the report calls the five parts.
+var PartNames = [...]string{"used", "idle", "free", "faulted", "unobserved"}
+
 // Parts returns the five parts, in the order of PartNames.
-func (h Hours) Parts() [5]float64 {
+func (h Hours) Parts() [len(PartNames)]float64 {
 	return [...]float64{h.Used, h.Idle, h.Free, h.Faulted, h.Unobserved}
 }
 
-// PartNames are short names for the parts.
-var PartNames = [...]string{"used", "idle", "free", "faulted", "unobserved"}
-
-func (h *Hours) add(o Hours) {
-	h.Owned, h.Used, h.Idle, h.Free = h.Owned+o.Owned, h.Used+o.Used, h.Idle+o.Idle, h.Free+o.Free
-	h.Faulted, h.Unobserved, h.Unmeasured = h.Faulted+o.Faulted, h.Unobserved+o.Unobserved, h.Unmeasured+o.Unmeasured
+// Percent returns some hours as a percentage of the owned hours.
+func (h Hours) Percent(hours float64) float64 {
+	const nearZero = 1e-9 // This keeps 0 of 0 hours from being NaN.
+	return 100 * hours / max(h.Owned, nearZero)
 }
 
-// A Row is the sum for a model, an owner or all. An owner's Owned is what it held.
-type Row struct {
-	Name string `json:"name"`
-	GPUs int    `json:"gpus,omitempty"`
-	Hours
-	EnergyKWh gpu.Value `json:"energy_kwh"`
-	// Cost and IdleCost are of the models that have a price, and are absent if none has.
-	Cost     gpu.Value `json:"cost"`
-	IdleCost gpu.Value `json:"idle_cost"`
+func (h *Hours) add(other Hours) {
+	h.Owned += other.Owned
+	h.Used += other.Used
+	h.Idle += other.Idle
+	h.Free += other.Free
+	h.Faulted += other.Faulted
+	h.Unobserved += other.Unobserved
+	h.Unmeasured += other.Unmeasured
 }
 
-func accumulate(into *gpu.Value, v gpu.Value) {
-	if v.Present() {
-		*into = gpu.Some(into.Or(0) + v.Or(0))
+// deriveRemainders sets the two parts that no query counts. Until it is called, Free is all hours of working GPUs.
+func (h *Hours) deriveRemainders() {
+	h.Free = withoutRoundingError(h.Free - h.Used - h.Idle - h.Unmeasured)
+	h.Unobserved = withoutRoundingError(h.Owned - h.Used - h.Idle - h.Free - h.Faulted)
+}
+
+// withoutRoundingError makes 0 of a difference that is negative or tiny.
+func withoutRoundingError(hours float64) float64 {
+	return math.Max(0, math.Round(hours*1e9)/1e9)
+}
+
+// Number formats a figure with two decimals below 10, one below 100, and none from there on.
+func Number(value float64) string {
+	decimals := 2
+	switch {
+	case value == 0 || value >= 100:
+		decimals = 0
+	case value >= 10:
+		decimals = 1
 	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
-func (r *Row) add(o *Row) {
-	r.Hours.add(o.Hours)
-	r.GPUs += o.GPUs
-	accumulate(&r.EnergyKWh, o.EnergyKWh)
-	accumulate(&r.Cost, o.Cost)
-	accumulate(&r.IdleCost, o.IdleCost)
-}
-
-// A Report is an assessment.
-type Report struct {
-	Start       time.Time `json:"start"`
-	End         time.Time `json:"end"`
-	StepSeconds float64   `json:"step_seconds"`
-	Total       Row       `json:"total"`
-	// These have the most hours first.
-	Models []*Row   `json:"by_model"`
-	Owners []*Row   `json:"by_owner"`
-	Notes  []string `json:"notes"`
-	// Timeline has, for each step, how many GPUs were in each part.
-	Timeline []Hours `json:"-"`
-}
-
-func sorted(rows map[string]*Row) []*Row {
-	all := []*Row{}
-	for _, r := range rows {
-		all = append(all, r)
+// Amount is Number for a value that may be absent.
+func Amount(value gpu.Value) string {
+	if number, ok := value.Get(); ok {
+		return Number(number)
 	}
-	slices.SortFunc(all, func(a, b *Row) int {
-		return cmp.Or(cmp.Compare(math.Round(b.Owned*1e6), math.Round(a.Owned*1e6)), cmp.Compare(a.Name, b.Name))
-	})
-	return all
-}
-
-// A Price is what an hour of a model costs. With no Model, it is that of all others.
-type Price struct {
-	Model   string
-	PerHour float64
-}
-
-// ParsePrice reads "H100=2.50", or "2.50".
-func ParsePrice(text string) (p Price, err error) {
-	amount := text
-	if i := strings.LastIndex(text, "="); i >= 0 {
-		p.Model, amount = strings.TrimSpace(text[:i]), text[i+1:]
-	}
-	if p.PerHour, err = strconv.ParseFloat(strings.TrimSpace(amount), 64); err != nil || !(p.PerHour >= 0 && p.PerHour < 1e9) {
-		return p, fmt.Errorf("--price is a model and its price for an hour, such as H100=2.50, not %.80q", text)
-	}
-	return p, nil
-}
-
-// priceOf returns the index of the price with the longest name that fits, or -1.
-func priceOf(prices []Price, model string) int {
-	best := -1
-	for i, p := range prices {
-		if (p.Model == "" || product.Is(model, p.Model)) && (best < 0 || len(p.Model) >= len(prices[best].Model)) {
-			best = i
-		}
-	}
-	return best
-}
-
-func (r *Row) price(prices []Price, model string) {
-	if i := priceOf(prices, model); i >= 0 {
-		r.Cost, r.IdleCost = gpu.Some(r.Owned*prices[i].PerHour), gpu.Some(r.Idle*prices[i].PerHour)
-	}
+	return "-"
 }

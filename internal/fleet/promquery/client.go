@@ -1,13 +1,11 @@
-// Package promquery asks Prometheus, Thanos or Mimir.
+// Package promquery sends queries to Prometheus, Thanos or Mimir, and explains their failures.
 package promquery
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -18,111 +16,143 @@ import (
 	"github.com/prometheus/client_golang/api"
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+
+	"github.com/gputl/gputl/internal/fleet/promql"
 )
 
-// Config says how to reach the server. All but URL may be left out.
+// Config says how to reach the server. Only URL is required.
 type Config struct {
-	URL    string
-	TLS    *tls.Config
+	// URL may lack a scheme, which is then https if TLS is set and http otherwise.
+	URL string
+	TLS *tls.Config
+	// Header is sent with every request.
 	Header http.Header
-	// Match are label=value pairs that every series must have.
-	Match   []string
+	// Match lists label=value pairs that every series must have.
+	Match []string
+	// Timeout is the limit for each query.
 	Timeout time.Duration
-	// Warn is told when an answer may be partial.
+	// Warn is called with each warning from the server, which means that an answer may be partial.
 	Warn func(string)
 }
 
-// A Client is safe for concurrent use.
+// A Client queries one server. It is safe for concurrent use.
 type Client struct {
-	Config
-	api      v1.API
-	name     string
-	matchers []string
+	api         v1.API
+	redactedURL string
+	scope       promql.Scope
+	warn        func(string)
+}
+
+// New checks a Config and returns its Client. It sends no request.
+func New(config Config) (*Client, error) {
+	address, err := parseURL(config)
+	if err != nil {
+		return nil, err
+	}
+	scope, err := parseMatch(config.Match)
+	if err != nil {
+		return nil, err
+	}
+
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = config.TLS
+	httpClient := &http.Client{
+		Transport: headerTransport{next: transport, header: config.Header},
+		Timeout:   config.Timeout,
+		// Redirects are not followed, because the token would go to wherever they point.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	apiClient, err := api.NewClient(api.Config{Address: address.String(), Client: httpClient})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{api: v1.NewAPI(apiClient), redactedURL: address.Redacted(), scope: scope, warn: config.Warn}, nil
+}
+
+func parseURL(config Config) (*url.URL, error) {
+	text := config.URL
+	if !strings.Contains(text, "://") {
+		scheme := "http"
+		if config.TLS != nil {
+			scheme = "https"
+		}
+		text = scheme + "://" + text
+	}
+	// The error does not quote the text, which may hold a password.
+	errMalformed := errors.New("--prometheus must look like http://prometheus:9090")
+	address, err := url.Parse(text)
+	if err != nil {
+		return nil, errMalformed
+	}
+	isHTTP := address.Scheme == "http" || address.Scheme == "https"
+	if !isHTTP || address.Host == "" {
+		return nil, errMalformed
+	}
+	return address, nil
 }
 
 var labelName = regexp.MustCompile(`^[a-zA-Z_]\w*$`)
 
-// New returns a Client.
-func New(c Config) (*Client, error) {
-	if !strings.Contains(c.URL, "://") {
-		c.URL = map[bool]string{false: "http://", true: "https://"}[c.TLS != nil] + c.URL
-	}
-	address, err := url.Parse(c.URL)
-	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, errors.New("--prometheus must look like http://prometheus:9090")
-	}
-	client := &Client{Config: c, name: address.Redacted()}
-	for _, pair := range c.Match {
+func parseMatch(pairs []string) (promql.Scope, error) {
+	var scope promql.Scope
+	for _, pair := range pairs {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok || !labelName.MatchString(name) {
-			return nil, fmt.Errorf("--match is LABEL=VALUE, not %.80q", pair)
+			return nil, fmt.Errorf("--match must be LABEL=VALUE, such as cluster=east, not %.80q", pair)
 		}
-		client.matchers = append(client.matchers, name+"="+strconv.Quote(value))
+		scope = append(scope, name+"="+strconv.Quote(value))
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = c.TLS
-	inner, err := api.NewClient(api.Config{Address: c.URL, Client: &http.Client{
-		Transport: withHeader{transport, c.Header}, Timeout: c.Timeout,
-		// A redirect would take the token along.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}})
-	client.api = v1.NewAPI(inner)
-	return client, err
+	return scope, nil
 }
 
-// String is the server's URL, with no password.
-func (c *Client) String() string { return c.name }
-
-type withHeader struct {
-	http.RoundTripper
+// A headerTransport adds fixed headers to every request.
+type headerTransport struct {
+	next   http.RoundTripper
 	header http.Header
 }
 
-func (t withHeader) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
+func (t headerTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
 	for name, values := range t.header {
-		r.Header[name] = values
+		request.Header[name] = values
 	}
-	return t.RoundTripper.RoundTrip(r)
+	return t.next.RoundTrip(request)
 }
 
-// Select returns a selector of a metric with some matchers, and those of Match.
-func (c *Client) Select(metric string, matchers ...string) string {
-	return metric + "{" + strings.Join(append(matchers[:len(matchers):len(matchers)], c.matchers...), ",") + "}"
-}
+// String returns the server's URL, with no password.
+func (c *Client) String() string { return c.redactedURL }
 
-// Query evaluates at one time, or now if that is zero. T is model.Vector, or model.Matrix for a range selector.
+// Scope returns the matchers of Config.Match. Every selector of a query must be made from it.
+func (c *Client) Scope() promql.Scope { return c.scope }
+
+// Query evaluates a query at one time, or now if that time is zero.
+// T is model.Vector, or model.Matrix for a range selector.
 func Query[T model.Value](ctx context.Context, c *Client, query string, at time.Time) (T, error) {
 	value, warnings, _, err := c.api.Query(ctx, query, at)
 	return result[T](c, value, warnings, err)
 }
 
-// Range evaluates at each step, both ends included.
-func (c *Client) Range(ctx context.Context, query string, first, last time.Time, step time.Duration) (model.Matrix, error) {
+// Range evaluates a query at each step from first to last, both included.
+func (c *Client) Range(
+	ctx context.Context, query string, first, last time.Time, step time.Duration,
+) (model.Matrix, error) {
 	value, warnings, _, err := c.api.QueryRange(ctx, query, v1.Range{Start: first, End: last, Step: step})
 	return result[model.Matrix](c, value, warnings, err)
 }
 
+// result passes on the warnings of an answer, and returns its value as a T.
 func result[T model.Value](c *Client, value model.Value, warnings v1.Warnings, err error) (T, error) {
+	if c.warn != nil {
+		for _, warning := range warnings {
+			c.warn(warning)
+		}
+	}
 	typed, ok := value.(T)
-	var dial *net.OpError
-	var refused *v1.Error
-	switch {
-	case errors.As(err, &dial) && dial.Op == "dial":
-		err = fmt.Errorf("nothing answers at %s (%w); set --prometheus", c.name, dial.Err)
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		err = fmt.Errorf("cannot trust %s (%w); name its CA with --tls.ca-file", c.name, errors.Unwrap(err))
-	case errors.As(err, &refused) && (strings.HasSuffix(refused.Msg, " 401") || strings.HasSuffix(refused.Msg, " 403")):
-		err = fmt.Errorf("%s refuses (%s %.200s); give --bearer-token-file, --user or --tenant", c.name, refused.Msg, strings.TrimSpace(refused.Detail))
-	case errors.As(err, &refused) && (refused.Type == v1.ErrBadResponse || refused.Type == v1.ErrClient), err == nil && !ok:
-		err = fmt.Errorf("%s does not answer as Prometheus does (%w); leave out a page such as /graph, but Mimir's URL ends in /prometheus", c.name, cmp.Or(err, errors.New("wrong kind of result")))
-	case errors.As(err, &refused) && strings.HasSuffix(refused.Msg, " 503"):
-		err = fmt.Errorf("%s is not ready, or the query took it too long (%.200s); --match asks for less", c.name, strings.TrimSpace(refused.Detail))
-	case err != nil:
-		err = fmt.Errorf("ask %s: %w", c.name, err)
+	if err != nil {
+		return typed, c.explain(err)
 	}
-	for _, warning := range warnings {
-		c.Warn(warning)
+	if !ok {
+		return typed, c.notPrometheus(errors.New("wrong kind of result"))
 	}
-	return typed, err
+	return typed, nil
 }

@@ -1,0 +1,99 @@
+package assess
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gputl/gputl/internal/fleet/promquery"
+)
+
+// countGPUs returns how many GPUs have a sample in the range. It returns at least 1, since callers divide by it.
+func countGPUs(ctx context.Context, client *promquery.Client, request Request) (int, error) {
+	info := over(client.Scope().Select("gpu_info"), request.length())
+	query := fmt.Sprintf("count(group by (uuid) (last_over_time(%s)))", info)
+	count, err := promquery.Query[model.Vector](ctx, client, query, request.End)
+	if err != nil || len(count) == 0 {
+		return 1, err
+	}
+	return max(int(count[0].Value), 1), nil
+}
+
+// scrapeInterval returns the longest interval of the scrape jobs. A longer time with no sample is a gap in the metrics.
+// Each job's interval is measured on one GPU: of those with index 0 or 1, the one with the most samples.
+func scrapeInterval(ctx context.Context, client *promquery.Client, request Request) (time.Duration, error) {
+	scope := client.Scope()
+	candidates := over(scope.Select("gpu_info", `gpu=~"0|1"`), request.length())
+	query := fmt.Sprintf("topk by (job) (1, count_over_time(%s))", candidates)
+	gpuOfEachJob, err := promquery.Query[model.Vector](ctx, client, query, request.End)
+	if err != nil {
+		return 0, err
+	}
+
+	var longest time.Duration
+	for _, sample := range gpuOfEachJob {
+		uuid := fmt.Sprintf("uuid=%q", sample.Metric["uuid"])
+		job := fmt.Sprintf("job=%q", sample.Metric["job"])
+		query := over(scope.Select("gpu_info", uuid, job), request.length())
+		scrapes, err := promquery.Query[model.Matrix](ctx, client, query, request.End)
+		if err != nil {
+			return 0, err
+		}
+		longest = max(longest, medianInterval(scrapes))
+	}
+	if longest == 0 {
+		return 0, fmt.Errorf("%s has fewer than two scrapes of gputld in the range; "+
+			"check its targets, --range, --end, --tenant and --match", client)
+	}
+	return longest, nil
+}
+
+// medianInterval returns the usual time between two samples of a series, or 0 if no series has two.
+func medianInterval(matrix model.Matrix) time.Duration {
+	var intervals []time.Duration
+	for _, series := range matrix {
+		for i := 1; i < len(series.Values); i++ {
+			intervals = append(intervals, series.Values[i].Timestamp.Sub(series.Values[i-1].Timestamp))
+		}
+	}
+	if len(intervals) == 0 {
+		return 0
+	}
+	slices.Sort(intervals)
+	return intervals[len(intervals)/2]
+}
+
+// startOfMetrics returns the start of the range, or a time just before the first sample if that is later.
+// Without this, all the samples of a young Prometheus could fall between two steps.
+func startOfMetrics(ctx context.Context, client *promquery.Client, request Request) (time.Time, error) {
+	hasSamples := func(from, to time.Time) (bool, error) {
+		query := fmt.Sprintf("count(last_over_time(%s))", over(client.Scope().Select("gpu_info"), to.Sub(from)))
+		count, err := promquery.Query[model.Vector](ctx, client, query, to)
+		return len(count) > 0, err
+	}
+	beganEarlier, err := hasSamples(request.Start.Add(-lookBack), request.Start)
+	if err != nil || beganEarlier {
+		return request.Start, err
+	}
+
+	// The first sample is between earliest and latest. Bisect until they are no more than about a step apart.
+	earliest := request.Start
+	latest := request.End
+	for latest.Sub(earliest) > max(2*time.Second, request.End.Sub(latest)/maxDefaultSteps) {
+		half := (latest.Sub(earliest) / 2).Truncate(time.Second)
+		middle := earliest.Add(half)
+		inFirstHalf, err := hasSamples(earliest, middle)
+		if err != nil {
+			return request.Start, err
+		}
+		if inFirstHalf {
+			latest = middle
+		} else {
+			earliest = middle
+		}
+	}
+	return earliest, nil
+}

@@ -1,0 +1,162 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+)
+
+// A Problem is a finding, an exporter that is down, or a Slurm drain that was refused.
+type Problem struct {
+	Node     string `json:"node"`
+	Instance string `json:"instance"`
+	// These five are empty for a problem of a whole node.
+	Index     gpu.Optional[int] `json:"index"`
+	UUID      string            `json:"uuid"`
+	Model     string            `json:"model"`
+	PCIBusID  string            `json:"pci_bus_id"`
+	Workloads []gpu.Holder      `json:"workloads"`
+
+	Check  string        `json:"check"`
+	State  health.State  `json:"state"`
+	Action health.Action `json:"action"`
+	Reason string        `json:"reason"`
+	// LastKnown is true for a finding of a node that cannot be scraped.
+	LastKnown bool `json:"last_known"`
+}
+
+// These are the values of Problem.Check for the problems that are not findings.
+const (
+	CheckExporter = "exporter"
+	CheckSlurm    = "slurm"
+)
+
+// problems returns every problem once, the worst first.
+func (s *clusterSeries) problems() []Problem {
+	problems := []Problem{}
+	details := s.gpuDetails()
+	for _, problem := range findingProblems(s.findings) {
+		detail := details[gpuKey{instance: problem.Instance, uuid: problem.UUID}]
+		problem.Model = detail.model
+		problem.PCIBusID = detail.pciBusID
+		problem.Workloads = append(problem.Workloads, detail.holders...)
+		problems = append(problems, problem)
+	}
+	for _, problem := range findingProblems(s.lastKnownFindings) {
+		problem.LastKnown = true
+		problems = append(problems, problem)
+	}
+	for _, sample := range s.exportersDown {
+		down := health.Finding{
+			Check: CheckExporter, State: health.Unknown, Action: health.None, Reason: "exporter_down",
+		}
+		problems = append(problems, newProblem(sample.Metric, down))
+	}
+	for _, sample := range s.refusedDrains {
+		refused := health.Finding{
+			Check: CheckSlurm, State: health.Unhealthy, Action: health.None, Reason: "drain_refused",
+		}
+		problems = append(problems, newProblem(sample.Metric, refused))
+	}
+
+	slices.SortStableFunc(problems, worstFirst)
+	// A node that two jobs scrape has each of its problems twice.
+	return slices.CompactFunc(problems, func(a, b Problem) bool { return worstFirst(a, b) == 0 })
+}
+
+func worstFirst(a, b Problem) int {
+	return cmp.Or(
+		b.State.Compare(a.State),
+		b.Action.Compare(a.Action),
+		cmp.Compare(a.Node, b.Node),
+		cmp.Compare(a.Index.Or(-1), b.Index.Or(-1)),
+		cmp.Compare(a.UUID, b.UUID),
+		cmp.Compare(a.Reason, b.Reason),
+	)
+}
+
+func findingProblems(samples model.Vector) []Problem {
+	var problems []Problem
+	for _, sample := range samples {
+		labels := sample.Metric
+		// With no driver, every GPU repeats the finding that its node has.
+		repeatsNodeFinding := labels["reason"] == "no_driver" && labels["uuid"] != ""
+		if repeatsNodeFinding {
+			continue
+		}
+		problems = append(problems, newProblem(labels, health.Finding{
+			Check:  string(labels["check"]),
+			State:  health.State(labels["state"]),
+			Action: health.Action(labels["action"]),
+			Reason: string(labels["reason"]),
+		}))
+	}
+	return problems
+}
+
+// newProblem places a finding on the node, and the GPU if there is one, that the labels name.
+func newProblem(labels model.Metric, finding health.Finding) Problem {
+	problem := Problem{
+		Node:      nodeName(labels),
+		Instance:  string(labels["instance"]),
+		UUID:      string(labels["uuid"]),
+		Workloads: []gpu.Holder{},
+		Check:     finding.Check,
+		State:     finding.State,
+		Action:    finding.Action,
+		Reason:    finding.Reason,
+	}
+	if index, err := strconv.Atoi(string(labels["gpu"])); err == nil {
+		problem.Index = gpu.Some(index)
+	}
+	return problem
+}
+
+type gpuKey struct{ instance, uuid string }
+
+func gpuKeyOf(labels model.Metric) gpuKey {
+	return gpuKey{instance: string(labels["instance"]), uuid: string(labels["uuid"])}
+}
+
+// A gpuDetail is what a Problem says of a GPU beyond the labels of the finding.
+type gpuDetail struct {
+	model    string
+	pciBusID string
+	holders  []gpu.Holder
+}
+
+func (s *clusterSeries) gpuDetails() map[gpuKey]gpuDetail {
+	details := map[gpuKey]gpuDetail{}
+	for _, sample := range s.gpuInfo {
+		labels := sample.Metric
+		details[gpuKeyOf(labels)] = gpuDetail{model: string(labels["model"]), pciBusID: string(labels["pci_bus_id"])}
+	}
+	for _, sample := range s.workloads {
+		key := gpuKeyOf(sample.Metric)
+		detail := details[key]
+		// A workload has a series for each MIG instance that it holds.
+		if holder := holderOf(sample.Metric); !slices.Contains(detail.holders, holder) {
+			detail.holders = append(detail.holders, holder)
+			details[key] = detail
+		}
+	}
+	return details
+}
+
+func holderOf(labels model.Metric) gpu.Holder {
+	return gpu.Holder{
+		Kind:      gpu.WorkloadKind(labels["kind"]),
+		Namespace: string(labels["workload_namespace"]),
+		Pod:       string(labels["workload_pod"]),
+		Container: string(labels["workload_container"]),
+		SlurmJob:  string(labels["slurm_job"]),
+		User:      string(labels["user"]),
+		Account:   string(labels["account"]),
+		Partition: string(labels["partition"]),
+	}
+}
