@@ -1,13 +1,17 @@
-# Trouble that keeps gputld from seeing or judging.
+# Alerts on trouble that keeps gputld from reading or evaluating the GPUs.
+# An expression that is marked as shared must agree with internal/fleet/promql, whose test says if it does not.
 groups:
   - name: gputl-monitoring
     rules:
-      # This finds gputld's targets under any job name, and remembers one for as long as it is down.
+      # This record finds gputld's targets under any job name, by a metric that gputld always exports.
+      # It remembers a target for as long as that is down.
       - record: instance:gpu_exporter:known
         expr: |
           gpu_driver_paused * 0
           or (instance:gpu_exporter:known and on (job, instance) up == 0)
 
+      # A target that has never been up is not in the record, so it is recognised by the name of its job.
+      # Shared: the exporters that are down.
       - alert: GPUExporterDown
         expr: |
           up == 0 and on (job, instance) instance:gpu_exporter:known
@@ -16,10 +20,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "gputld on {{ $labels.instance }} cannot be scraped."
+          summary: "gputld on {{ $labels.instance }} cannot be scraped, so the health of its GPUs is not known."
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuexporterdown
 
-      # A boot or an upgrade takes minutes. During a pause the metric is absent.
+      # This alert waits because a boot or a driver upgrade takes minutes. During a pause the metric is absent.
       - alert: GPUDriverDown
         expr: gpu_driver_up == 0
         for: 10m
@@ -29,6 +33,7 @@ groups:
           summary: "gputld on {{ $labels.instance }} cannot use the NVIDIA driver."
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpudriverdown
 
+      # Shared: the GPUs that are unknown.
       - alert: GPUUnknown
         expr: |
           gpu_health_state{state="unknown"} == 1
@@ -37,7 +42,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} cannot be seen, although the driver works."
+          summary: >-
+            The health of GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} is unknown, although the
+            driver works.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuunknown
 
       - alert: GPUStateFolderUnusable
@@ -46,7 +53,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "gputld on {{ $labels.instance }} cannot use its state folder: {{ $labels.reason }}."
+          summary: >-
+            gputld on {{ $labels.instance }} cannot use its state folder: {{ $labels.reason }}. A restart would lose
+            what it has not stored.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpustatefolderunusable
 
       - alert: GPUKernelLogUnreadable
@@ -55,7 +64,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "gputld on {{ $labels.instance }} cannot read the kernel log: {{ $labels.reason }}."
+          summary: >-
+            gputld on {{ $labels.instance }} cannot read the kernel log: {{ $labels.reason }}. It may miss faults.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpukernellogunreadable
 
       - alert: GPUPolicyNotLoaded
@@ -64,7 +74,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The policy folder of {{ $labels.instance }} has an error, so it is not in force."
+          summary: >-
+            The policy folder of {{ $labels.instance }} has an error, so gputld keeps the last good policy, if it had
+            one.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpupolicynotloaded
 
       - alert: GPUPolicyFailing
@@ -73,5 +85,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The policy rule {{ $labels.rule }} keeps failing on {{ $labels.instance }}."
+          summary: "The policy rule {{ $labels.rule }} keeps ending with an error on {{ $labels.instance }}."
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpupolicyfailing

@@ -1,4 +1,4 @@
-# A few series for the whole cluster, to federate or to keep for years. No alert or dashboard needs them.
+# A few sums for the whole cluster, to federate or to keep for years. No alert, dashboard or command needs them.
 groups:
   - name: gputl-recording
     interval: 1m
@@ -9,28 +9,28 @@ groups:
       - record: model:gpu_allocated:sum
         expr: |
           sum by (model) (
-            (gpu_allocated)
+            gpu_allocated
             * on (job, instance, uuid) group_left (model) group by (job, instance, uuid, model) (gpu_info)
           )
 
       - record: model:gpu_utilization_ratio:sum
         expr: |
           sum by (model) (
-            (gpu_utilization_ratio)
+            gpu_utilization_ratio
             * on (job, instance, uuid) group_left (model) group by (job, instance, uuid, model) (gpu_info)
           )
 
       - record: model:gpu_memory_used_bytes:sum
         expr: |
           sum by (model) (
-            (gpu_memory_used_bytes)
+            gpu_memory_used_bytes
             * on (job, instance, uuid) group_left (model) group by (job, instance, uuid, model) (gpu_info)
           )
 
       - record: model:gpu_power_watts:sum
         expr: |
           sum by (model) (
-            (gpu_power_watts)
+            gpu_power_watts
             * on (job, instance, uuid) group_left (model) group by (job, instance, uuid, model) (gpu_info)
           )
 

@@ -1,9 +1,12 @@
-# GPUs that work, but are wasted or worth a look.
+# Alerts on GPUs that work, but are wasted or worth a look.
+# An expression that is marked as shared must agree with internal/fleet/promql, whose test says if it does not.
 groups:
   - name: gputl-usage
     interval: 1m
     rules:
-      # The range catches a burst between two evaluations. Use that cannot be measured has no series.
+      # The range of 5 minutes catches a burst of work between two evaluations. A workload whose utilisation is not
+      # reported has no series, and so is never idle.
+      # Shared: the threshold of 0.05, and the nodes that are paused.
       - alert: GPUAllocatedButIdle
         expr: |
           gpu_workload_utilization_ratio < 0.05
@@ -13,33 +16,39 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: "{{ or $labels.workload_pod $labels.slurm_job $labels.workload_container $labels.user }} has left GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} idle for an hour."
+          summary: >-
+            The workload {{ or $labels.workload_pod $labels.slurm_job $labels.workload_container $labels.user }} has
+            left GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} idle for an hour.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuallocatedbutidle
 
-      # These are the codes whose action is restart_app. It is 0 before the first, so that that is a change too.
+      # This record is the time of each GPU's last Xid whose action is restart_app; a test holds the codes to
+      # docs/xids.md. It is 0 before the first such Xid, so that the first counts as a change too.
       - record: uuid:gpu_application_xid_timestamp_seconds:max
         expr: |
           max without (xid) (gpu_xid_last_timestamp_seconds{
             xid=~"8|11|13|25|3[129]|4[01]|6[089]|7[0-25-7]|8[02-689]|9[46-9]|10[0-5]|12[6-9]|13[0-59]"
           }) or gpu_xid_events_total * 0
 
-      # One crash logs many Xids, so this counts the minutes that had any.
+      # One crash logs many Xids, so this alert counts the minutes that had any, and not the Xids.
       - alert: GPURepeatedApplicationXids
         expr: |
           changes(uuid:gpu_application_xid_timestamp_seconds:max[1h]) >= 4
         labels:
           severity: warning
         annotations:
-          summary: "Programs keep faulting on GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }}."
+          summary: >-
+            Programs have faulted on GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} at least four
+            times in the last hour.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpurepeatedapplicationxids
 
-      # Only GPUs that draw most of their power can be compared.
+      # Temperatures can be compared only under load, so this record has the GPUs at over 70% of their power limit.
       - record: uuid:gpu_loaded_temperature_celsius:avg10m
         expr: |
           avg_over_time(gpu_temperature_celsius[10m])
           * on (job, instance, uuid) group_left (model) group by (job, instance, uuid, model) (gpu_info)
           and on (job, instance, uuid) avg_over_time(gpu_power_watts[10m]) > 0.7 * gpu_power_limit_watts
 
+      # A model has a median only if at least 8 of its GPUs are under load.
       - record: model:gpu_loaded_temperature_celsius:median
         expr: |
           quantile by (model) (0.5, uuid:gpu_loaded_temperature_celsius:avg10m)
@@ -53,5 +62,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} runs {{ printf `%.0f` $value }} °C above the median of its model."
+          summary: >-
+            GPU {{ or $labels.gpu $labels.uuid }} of {{ $labels.instance }} runs {{ printf `%.0f` $value }} °C hotter
+            under load than the median GPU of its model.
           runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuhotterthanitslike

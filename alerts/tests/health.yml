@@ -24,7 +24,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: gpus, instance: n1, state: unhealthy}
             exp_annotations:
-              summary: "n1 is unhealthy."
+              summary: "Node n1 is unhealthy, because at least one of its GPUs is."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpunodeunhealthy
       - {alertname: GPUNodeUnhealthy, eval_time: 0m, exp_alerts: []}
       - {alertname: GPUNodeUnhealthy, eval_time: 14m, exp_alerts: []}
@@ -78,7 +78,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: gpus, instance: n1, check: xid, state: unhealthy, action: reboot_node, reason: sxid_12028}
             exp_annotations:
-              summary: "n1 is unhealthy: sxid_12028. Action: reboot_node."
+              summary: "Node n1 is unhealthy: sxid_12028. Action: reboot_node."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpunodeunhealthy
       - {alertname: GPUNodeDegraded, eval_time: 0m, exp_alerts: []}
       - alertname: GPUNodeDegraded
@@ -86,7 +86,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, check: xid, state: degraded, action: reboot_node, reason: sxid_12028}
             exp_annotations:
-              summary: "n1 is degraded: sxid_12028. Action: reboot_node."
+              summary: "Node n1 is degraded: sxid_12028. Action: reboot_node."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpunodedegraded
 
   - name: a drain that is refused once, and then for good
@@ -102,7 +102,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: gpus, instance: n1}
             exp_annotations:
-              summary: "n1 is unhealthy but not drained, so Slurm still starts jobs there."
+              summary: "Node n1 is unhealthy but not drained, so Slurm still starts jobs on it."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpudrainrefused
 
   - name: a target that is gone for a while, and then for good

@@ -16,7 +16,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1}
             exp_annotations:
-              summary: "gputld on n1 cannot be scraped."
+              summary: "gputld on n1 cannot be scraped, so the health of its GPUs is not known."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuexporterdown
 
   - name: one that never was up is known by its job
@@ -30,7 +30,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gputl, instance: n1}
             exp_annotations:
-              summary: "gputld on n1 cannot be scraped."
+              summary: "gputld on n1 cannot be scraped, so the health of its GPUs is not known."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuexporterdown
 
   - name: a boot, a pause, and then a broken driver
@@ -66,7 +66,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, state: unknown, gpu: "3", uuid: GPU-a}
             exp_annotations:
-              summary: "GPU 3 of n1 cannot be seen, although the driver works."
+              summary: "The health of GPU 3 of n1 is unknown, although the driver works."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuunknown
 
   - name: a full disk, and a kernel log that is refused
@@ -85,7 +85,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, reason: disk_full}
             exp_annotations:
-              summary: "gputld on n1 cannot use its state folder: disk_full."
+              summary: "gputld on n1 cannot use its state folder: disk_full. A restart would lose what it has not stored."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpustatefolderunusable
       - {alertname: GPUKernelLogUnreadable, eval_time: 9m, exp_alerts: []}
       - alertname: GPUKernelLogUnreadable
@@ -93,7 +93,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, reason: no_permission}
             exp_annotations:
-              summary: "gputld on n1 cannot read the kernel log: no_permission."
+              summary: "gputld on n1 cannot read the kernel log: no_permission. It may miss faults."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpukernellogunreadable
 
   - name: a bad edit that is mended at once, and one that is not
@@ -109,7 +109,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1}
             exp_annotations:
-              summary: "The policy folder of n1 has an error, so it is not in force."
+              summary: "The policy folder of n1 has an error, so gputld keeps the last good policy, if it had one."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpupolicynotloaded
 
   - name: a rule that fails once, and then always
@@ -124,5 +124,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, rule: hbm_hot}
             exp_annotations:
-              summary: "The policy rule hbm_hot keeps failing on n1."
+              summary: "The policy rule hbm_hot keeps ending with an error on n1."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpupolicyfailing

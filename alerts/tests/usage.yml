@@ -14,7 +14,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: gpus, instance: n1, gpu: "3", uuid: GPU-a, kind: pod, workload_namespace: ml, workload_pod: notebook}
             exp_annotations:
-              summary: "notebook has left GPU 3 of n1 idle for an hour."
+              summary: "The workload notebook has left GPU 3 of n1 idle for an hour."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuallocatedbutidle
 
   - name: no alert starts in a pause
@@ -45,7 +45,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, gpu: "3", uuid: GPU-a}
             exp_annotations:
-              summary: "Programs keep faulting on GPU 3 of n1."
+              summary: "Programs have faulted on GPU 3 of n1 at least four times in the last hour."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpurepeatedapplicationxids
 
   - name: one of nine is hot, until too few are loaded to compare
@@ -95,5 +95,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: gpus, instance: n1, gpu: "0", uuid: GPU-0, model: H100}
             exp_annotations:
-              summary: "GPU 0 of n1 runs 25 °C above the median of its model."
+              summary: "GPU 0 of n1 runs 25 °C hotter under load than the median GPU of its model."
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpuhotterthanitslike

@@ -1,78 +1,194 @@
 package dashboards
 
-import "fmt"
+import (
+	"fmt"
 
-// metrics is what an assessment needs of an exporter. Each expression has one series for each GPU of the chosen models.
-type metrics struct {
-	name, title, about string
-	model              variable
-	modelLabel         string
-	// all is 1, and has the model's label. allocated is 1 or 0.
-	all, allocated, allocatedMeans string
-	utilization, used, capacity    string
+	"github.com/gputl/gputl/internal/fleet/promql"
+)
+
+// exporterMetrics is what the assessment dashboard needs from an exporter, be it gputld or dcgm-exporter.
+type exporterMetrics struct {
+	// name, title and description are those of the dashboard.
+	name        string
+	title       string
+	description string
+
+	modelVariable variable
+	modelLabel    string
+	// allocatedDefinition tells the viewer which GPUs count as allocated.
+	allocatedDefinition string
+
+	// Each of these expressions has one series for each GPU of the chosen models.
+	gpus           string // It is 1, and has the modelLabel.
+	allocated      string // It is 1 for an allocated GPU, and 0 or absent for another.
+	utilization    string
+	memoryUsed     string
+	memoryCapacity string
 }
 
-var gputlMetrics = metrics{
-	name: "assessment", title: "GPU assessment", about: "How much of the cluster is allocated and used. The pod panels need kube-state-metrics.",
-	model: modelVariable, modelLabel: "model",
-	all:       `group by (uuid, model) (gpu_info{model=~"$model"})`,
-	allocated: "max by (uuid) " + ofModel("gpu_allocated"), allocatedMeans: "A GPU is allocated if a pod, job or user holds it or a slice of it, busy or idle.",
-	utilization: "avg by (uuid) " + ofModel("(gpu_utilization_ratio or gpu_mig_graphics_active_ratio)"),
-	used:        "max by (uuid) " + ofModel("gpu_memory_used_bytes"),
-	capacity:    "max by (uuid) " + ofModel("gpu_memory_total_bytes"),
-}
+func gputldMetrics() exporterMetrics {
+	return exporterMetrics{
+		name:        "assessment",
+		title:       "GPU assessment",
+		description: "How much of the cluster is allocated and used. The pod panels need kube-state-metrics.",
 
-// dcgm-exporter repeats a series for each job on a GPU, and has one for each slice.
-func perPlace(metric string) string {
-	return fmt.Sprintf(`max by (UUID, GPU_I_ID) (%s{modelName=~"$model"})`, metric)
-}
+		modelVariable: modelVariable,
+		modelLabel:    "model",
+		allocatedDefinition: "A GPU is allocated if a pod, job or user holds it or one of its MIG instances, " +
+			"whether it is used or idle.",
 
-var dcgmMetrics = metrics{
-	name: "assessment-dcgm", title: "GPU assessment (dcgm-exporter)", about: "The same from dcgm-exporter's metrics, with no gputld. The pod panels need kube-state-metrics.",
-	model: variable{name: "model", title: "GPU model", query: "label_values(DCGM_FI_DEV_FB_USED, modelName)"}, modelLabel: "modelName",
-	all: `group by (UUID, modelName) (DCGM_FI_DEV_FB_USED{modelName=~"$model"})`,
-	// Where Prometheus labels a target with its pod, that is the exporter's own, and the workload's is exported_pod.
-	allocated: `group by (UUID) (DCGM_FI_DEV_FB_USED{modelName=~"$model", exported_pod!=""} or DCGM_FI_DEV_FB_USED{modelName=~"$model", hpc_job!=""}` +
-		` or DCGM_FI_DEV_FB_USED{modelName=~"$model", pod!="", pod!~".*dcgm-exporter.*"}) or group(DCGM_FI_DEV_FB_USED{gpu="0"}) * 0`,
-	allocatedMeans: "A GPU is allocated if its series name a pod or a job. The exporter's own pod must have dcgm-exporter in its name, or be left out of the labels.",
-	utilization:    "avg by (UUID) (" + perPlace("DCGM_FI_DEV_GPU_UTIL") + " / 100 or " + perPlace("DCGM_FI_PROF_GR_ENGINE_ACTIVE") + ")",
-	used:           "sum by (UUID) (" + perPlace("DCGM_FI_DEV_FB_USED") + " * 2^20)",
-	// The default counters have no total, and older ones nothing reserved.
-	capacity: fmt.Sprintf("sum by (UUID) ((%[1]s + %[2]s + %[3]s or %[1]s + %[2]s) * 2^20)", perPlace("DCGM_FI_DEV_FB_USED"), perPlace("DCGM_FI_DEV_FB_FREE"), perPlace("DCGM_FI_DEV_FB_RESERVED")),
-}
-
-// pods counts those in a phase that ask for a GPU or a slice. It is absent with no kube-state-metrics.
-func pods(phase string) string {
-	return fmt.Sprintf(`count(max by (namespace, pod) (kube_pod_status_phase{phase=%q}) == 1`+
-		` and on (namespace, pod) kube_pod_container_resource_requests{resource=~"nvidia_com_.+"} > 0) or group(kube_pod_status_phase) * 0`, phase)
-}
-
-func assessment(m metrics) board {
-	total := "count(" + m.all + ")"
-	allocated := "sum(" + m.allocated + ")"
-	utilization, used, capacity := "avg("+m.utilization+")", "sum("+m.used+")", "sum("+m.capacity+")"
-	const (
-		utilizationMeans = "The mean of all GPUs that tell it, allocated or not. It is green from 80%, and yellow from 50%."
-		podsMeans        = "Pods that ask for an NVIDIA GPU of any model, from kube-state-metrics. Slurm has none."
-		noPods           = "No kube-state-metrics"
-	)
-	return board{
-		name: m.name, title: m.title, about: m.about, from: "now-24h", variables: []variable{m.model},
-		panels: []panel{
-			{kind: stat, width: 4, unit: count, title: "Total GPUs", about: "One in MIG mode counts once.", queries: one("", total)},
-			{kind: stat, width: 4, unit: count, title: "Allocated GPUs", about: m.allocatedMeans, queries: one("", allocated)},
-			{kind: stat, width: 4, unit: size, title: "Memory used", about: "Device memory of all GPUs.", queries: one("", used)},
-			{kind: stat, width: 4, unit: size, title: "Memory capacity", about: "Device memory of all GPUs that answer.", queries: one("", capacity)},
-			{kind: stat, width: 4, unit: count, title: "Running GPU pods", about: podsMeans, empty: noPods, queries: one("", pods("Running"))},
-			{kind: stat, width: 4, unit: count, title: "Pending GPU pods", about: podsMeans, empty: noPods, queries: one("", pods("Pending")), colours: anyIs("orange")},
-			{kind: chart, width: 18, unit: count, title: "Total and allocated GPUs", about: m.allocatedMeans, queries: []query{{"total", total}, {"allocated", allocated}}},
-			{kind: gauge, width: 6, unit: ratio, title: "Allocation", about: "Allocated GPUs as a share of all.", queries: one("", allocated+" / "+total)},
-			{kind: chart, width: 18, unit: ratio, title: "Utilisation over time", about: utilizationMeans, queries: one("mean", utilization)},
-			{kind: gauge, width: 6, unit: ratio, title: "Average utilisation", about: utilizationMeans, queries: one("", utilization), colours: moreIsBetter},
-			{kind: chart, width: 18, unit: size, title: "Memory used and capacity", about: "Device memory of all GPUs that answer.", queries: []query{{"capacity", capacity}, {"used", used}}},
-			{kind: gauge, width: 6, unit: ratio, title: "Memory in use", about: "As a share of the capacity.", queries: one("", used+" / "+capacity)},
-			{kind: chart, width: 18, unit: count, title: "GPU pods", about: podsMeans, empty: noPods, queries: []query{{"running", pods("Running")}, {"pending", pods("Pending")}}},
-			{kind: bars, width: 6, unit: count, title: "GPUs by model", about: "One in MIG mode counts once.", queries: one("{{"+m.modelLabel+"}}", "count by ("+m.modelLabel+") ("+m.all+")")},
-		},
+		gpus:           "group by (uuid, model) (" + gpusOfModel + ")",
+		allocated:      "max by (uuid) (" + ofModel("gpu_allocated") + ")",
+		utilization:    "avg by (uuid) (" + ofModel("("+promql.All.DeviceUtilization()+")") + ")",
+		memoryUsed:     "max by (uuid) (" + ofModel("gpu_memory_used_bytes") + ")",
+		memoryCapacity: "max by (uuid) (" + ofModel("gpu_memory_total_bytes") + ")",
 	}
+}
+
+func dcgmMetrics() exporterMetrics {
+	chosenModels := promql.Scope{`modelName=~"$model"`}
+	// dcgm-exporter has a series for each MIG instance, and repeats a series for each job on a GPU.
+	perDevice := func(metric string) string {
+		return "max by (UUID, GPU_I_ID) (" + chosenModels.Select(metric) + ")"
+	}
+	gpusWith := func(matchers ...string) string { return chosenModels.Select("DCGM_FI_DEV_FB_USED", matchers...) }
+
+	// Where Prometheus labels a target with its pod, pod is the exporter's own and the workload's is exported_pod.
+	held := fmt.Sprintf("%s or %s or %s",
+		gpusWith(`exported_pod!=""`), gpusWith(`hpc_job!=""`), gpusWith(`pod!=""`, `pod!~".*dcgm-exporter.*"`))
+	const zeroIfScraped = `group(DCGM_FI_DEV_FB_USED{gpu="0"}) * 0`
+
+	// The default counters have no total memory, and older ones have no reserved memory either.
+	usedMiB := perDevice("DCGM_FI_DEV_FB_USED")
+	unreservedMiB := usedMiB + " + " + perDevice("DCGM_FI_DEV_FB_FREE")
+	totalMiB := fmt.Sprintf("%s + %s or %s", unreservedMiB, perDevice("DCGM_FI_DEV_FB_RESERVED"), unreservedMiB)
+
+	utilization := perDevice("DCGM_FI_DEV_GPU_UTIL") + " / 100 or " + perDevice("DCGM_FI_PROF_GR_ENGINE_ACTIVE")
+	return exporterMetrics{
+		name:  "assessment-dcgm",
+		title: "GPU assessment (dcgm-exporter)",
+		description: "How much of the cluster is allocated and used, from dcgm-exporter's metrics and with no " +
+			"gputld. The pod panels need kube-state-metrics.",
+
+		modelVariable: variable{
+			name: "model", title: "GPU model", query: "label_values(DCGM_FI_DEV_FB_USED, modelName)",
+		},
+		modelLabel: "modelName",
+		allocatedDefinition: "A GPU is allocated if its series name a pod or a job. If they name the exporter's own " +
+			"pod, that must have dcgm-exporter in its name, or its GPUs will count as allocated.",
+
+		gpus:           "group by (UUID, modelName) (" + gpusWith() + ")",
+		allocated:      "group by (UUID) (" + held + ") or " + zeroIfScraped,
+		utilization:    "avg by (UUID) (" + utilization + ")",
+		memoryUsed:     "sum by (UUID) (" + usedMiB + " * 2^20)",
+		memoryCapacity: "sum by (UUID) ((" + totalMiB + ") * 2^20)",
+	}
+}
+
+// gpuPods counts the pods in a phase that ask for a GPU or a MIG instance. It is absent with no kube-state-metrics.
+func gpuPods(phase string) string {
+	const (
+		askForAGPU    = `kube_pod_container_resource_requests{resource=~"nvidia_com_.+"} > 0`
+		zeroIfScraped = "group(kube_pod_status_phase) * 0"
+	)
+	inPhase := fmt.Sprintf("max by (namespace, pod) (kube_pod_status_phase{phase=%q}) == 1", phase)
+	return fmt.Sprintf("count(%s and on (namespace, pod) %s) or %s", inPhase, askForAGPU, zeroIfScraped)
+}
+
+func assessment(metrics exporterMetrics) board {
+	return board{
+		name:        metrics.name,
+		title:       metrics.title,
+		description: metrics.description,
+		from:        "now-24h",
+		maxPoints:   clusterPoints,
+		variables:   []variable{metrics.modelVariable},
+		panels:      assessmentPanels(metrics),
+	}
+}
+
+func assessmentPanels(metrics exporterMetrics) []panel {
+	total := "count(" + metrics.gpus + ")"
+	allocated := "sum(" + metrics.allocated + ")"
+	utilization := "avg(" + metrics.utilization + ")"
+	memoryUsed := "sum(" + metrics.memoryUsed + ")"
+	memoryCapacity := "sum(" + metrics.memoryCapacity + ")"
+	gpusByModel := fmt.Sprintf("count by (%s) (%s)", metrics.modelLabel, metrics.gpus)
+	const (
+		meanUtilization = "The mean utilisation of all GPUs that report one, allocated or not."
+		podsDefinition  = "Pods that ask for an NVIDIA GPU of any model, as kube-state-metrics reports them. " +
+			"Slurm jobs are not counted."
+		noPods = "No kube-state-metrics"
+	)
+	return []panel{{
+		title: "Total GPUs", kind: stat, width: 4, unit: count,
+		description: "The number of GPUs. A GPU in MIG mode counts once.",
+		queries:     oneQuery("", total),
+	}, {
+		title: "Allocated GPUs", kind: stat, width: 4, unit: count,
+		description: metrics.allocatedDefinition,
+		queries:     oneQuery("", allocated),
+	}, {
+		title: "Memory used", kind: stat, width: 4, unit: bytes,
+		description: "The memory that is in use on all GPUs together.",
+		queries:     oneQuery("", memoryUsed),
+	}, {
+		title: "Memory capacity", kind: stat, width: 4, unit: bytes,
+		description: "The total memory of all GPUs that answer.",
+		queries:     oneQuery("", memoryCapacity),
+	}, {
+		title: "Running GPU pods", kind: stat, width: 4, unit: count,
+		description: podsDefinition,
+		queries:     oneQuery("", gpuPods("Running")),
+		noData:      noPods,
+	}, {
+		title: "Pending GPU pods", kind: stat, width: 4, unit: count,
+		description: podsDefinition,
+		queries:     oneQuery("", gpuPods("Pending")),
+		noData:      noPods,
+		colours:     greenOnlyAtZero("orange"),
+	}, {
+		title: "Total and allocated GPUs", kind: chart, width: 18, unit: count,
+		description: metrics.allocatedDefinition,
+		queries: []query{
+			{legend: "total", expr: total},
+			{legend: "allocated", expr: allocated},
+		},
+	}, {
+		title: "Allocation", kind: gauge, width: 6, unit: ratio,
+		description: "The allocated GPUs as a share of all GPUs.",
+		queries:     oneQuery("", allocated+" / "+total),
+	}, {
+		title: "Utilisation over time", kind: chart, width: 18, unit: ratio,
+		description: meanUtilization,
+		queries:     oneQuery("mean", utilization),
+	}, {
+		title: "Mean utilisation", kind: gauge, width: 6, unit: ratio,
+		description: meanUtilization + " It is green from 80%, and yellow from 50%.",
+		queries:     oneQuery("", utilization),
+		colours:     moreIsBetter,
+	}, {
+		title: "Memory used and capacity", kind: chart, width: 18, unit: bytes,
+		description: "The used and the total memory of all GPUs that answer.",
+		queries: []query{
+			{legend: "capacity", expr: memoryCapacity},
+			{legend: "used", expr: memoryUsed},
+		},
+	}, {
+		title: "Memory in use", kind: gauge, width: 6, unit: ratio,
+		description: "The used GPU memory as a share of the total.",
+		queries:     oneQuery("", memoryUsed+" / "+memoryCapacity),
+	}, {
+		title: "GPU pods", kind: chart, width: 18, unit: count,
+		description: podsDefinition,
+		queries: []query{
+			{legend: "running", expr: gpuPods("Running")},
+			{legend: "pending", expr: gpuPods("Pending")},
+		},
+		noData: noPods,
+	}, {
+		title: "GPUs by model", kind: bars, width: 6, unit: count,
+		description: "The number of GPUs of each model. A GPU in MIG mode counts once.",
+		queries:     oneQuery("{{"+metrics.modelLabel+"}}", gpusByModel),
+	}}
 }

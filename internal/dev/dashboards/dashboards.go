@@ -10,22 +10,31 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
-// A board is a dashboard. Its panels fill rows of 24 columns, in order.
+// A board is a dashboard.
 type board struct {
-	name, title, about string
-	from               string
-	variables          []variable
-	panels             []panel
+	// name is that of the file, and part of the dashboard's uid.
+	name        string
+	title       string
+	description string
+	// from is the start of the time range that the dashboard opens with.
+	from string
+	// maxPoints limits the points of each chart, unless it is 0.
+	maxPoints float64
+	variables []variable
+	// panels fill rows of 24 columns, in order.
+	panels []panel
 }
 
-// A variable picks values of a label.
+// A variable lets the viewer choose values of a label.
 type variable struct {
-	name, title, query string
-	// single makes it pick exactly one.
+	name  string
+	title string
+	query string
+	// single makes the viewer choose exactly one value.
 	single bool
 }
 
-// clusterPoints bounds a chart of the whole cluster, since Prometheus reads every GPU for each point.
+// clusterPoints is the maxPoints of a dashboard of the whole cluster, where Prometheus reads every GPU for each point.
 const clusterPoints = 60
 
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
@@ -33,7 +42,7 @@ var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datas
 // Files returns the JSON of each dashboard by the name of its file.
 func Files() (map[string]string, error) {
 	files := map[string]string{}
-	for _, b := range []board{fleet(), node(), workloads(), assessment(gputlMetrics), assessment(dcgmMetrics)} {
+	for _, b := range []board{fleet(), node(), workloads(), assessment(gputldMetrics()), assessment(dcgmMetrics())} {
 		built, err := b.build()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", b.name, err)
@@ -50,47 +59,68 @@ func Files() (map[string]string, error) {
 	return files, nil
 }
 
-func (b board) build() (dashboard.Dashboard, error) { //nolint:staticcheck // Only this schema imports into every Grafana.
-	d := dashboard.NewDashboardBuilder(b.title). //nolint:staticcheck // Only Grafana 12 and later import the schema that follows this one.
-							Uid("gputl-"+b.name).Description(b.about).Tags([]string{"gputl"}).
-							Time(b.from, "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair).
-							Link(dashboard.NewDashboardLinkBuilder("GPU dashboards").Type(dashboard.DashboardLinkTypeDashboards).Tags([]string{"gputl"}).KeepTime(true)).
-							WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))
+//nolint:staticcheck // This schema is deprecated, but only Grafana 12 and later can import the next one.
+func (b board) build() (dashboard.Dashboard, error) {
+	tags := []string{"gputl"}
+	linkToOthers := dashboard.NewDashboardLinkBuilder("GPU dashboards").
+		Type(dashboard.DashboardLinkTypeDashboards).
+		Tags(tags).
+		KeepTime(true)
+	builder := dashboard.NewDashboardBuilder(b.title).
+		Uid("gputl-"+b.name).
+		Description(b.description).
+		Tags(tags).
+		Time(b.from, "now").
+		Refresh("1m").
+		Tooltip(dashboard.DashboardCursorSyncCrosshair).
+		Link(linkToOthers).
+		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))
 	for _, v := range b.variables {
-		d.WithVariable(v.builder())
+		builder.WithVariable(v.builder())
 	}
 	for i, p := range b.panels {
-		built := p.builder(uint32(i + 1))
-		if p.kind == chart && b.name != "node" {
-			built.MaxDataPoints(clusterPoints)
+		panelBuilder := p.builder(uint32(i + 1))
+		if p.kind == chart && b.maxPoints > 0 {
+			panelBuilder.MaxDataPoints(b.maxPoints)
 		}
-		d.WithPanel(built)
+		builder.WithPanel(panelBuilder)
 	}
-	built, err := d.Build()
+
+	built, err := builder.Build()
 	for i := range built.Links {
-		built.Links[i].Placement = nil // The builder would hide them in a menu.
+		built.Links[i].Placement = nil // The builder's default would hide the links in a menu.
 	}
 	return built, err
 }
 
 func (v variable) builder() *dashboard.QueryVariableBuilder {
-	b := dashboard.NewQueryVariableBuilder(v.name).Label(v.title).Datasource(datasource).
-		Query(dashboard.StringOrMap{String: &v.query}).Definition(v.query).
-		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc)
+	builder := dashboard.NewQueryVariableBuilder(v.name).
+		Label(v.title).
+		Datasource(datasource).
+		Query(dashboard.StringOrMap{String: &v.query}).
+		Definition(v.query).
+		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).
+		Sort(dashboard.VariableSortAlphabeticalAsc)
 	if v.single {
-		return b
+		return builder
 	}
-	return b.Multi(true).IncludeAll(true).AllValue(".*").Current(dashboard.VariableOption{
-		Text: dashboard.StringOrArrayOfString{String: new("All")}, Value: dashboard.StringOrArrayOfString{String: new("$__all")},
-	})
+	all := dashboard.VariableOption{
+		Text:  dashboard.StringOrArrayOfString{String: new("All")},
+		Value: dashboard.StringOrArrayOfString{String: new("$__all")},
+	}
+	return builder.Multi(true).IncludeAll(true).AllValue(".*").Current(all)
 }
 
 var modelVariable = variable{name: "model", title: "GPU model", query: "label_values(gpu_info, model)"}
 
-// ofModel keeps the series of the GPUs that modelVariable picks.
-func ofModel(expr string) string {
-	return "(" + expr + ` and on (uuid) gpu_info{model=~"$model"})`
-}
+// gpusOfModel has a series for each GPU of the models that are chosen in modelVariable.
+const gpusOfModel = `gpu_info{model=~"$model"}`
 
-// orZero makes a count of nothing 0.
+// ofModel keeps the series that are of gpusOfModel. An expression with "or" must come in parentheses.
+func ofModel(expr string) string { return expr + " and on (uuid) " + gpusOfModel }
+
+// orZero gives 0 where a count or a sum of no series would give nothing.
 func orZero(expr string) string { return expr + " or vector(0)" }
+
+// countOf counts the series of an expression, and is 0 if there are none.
+func countOf(expr string) string { return orZero("count(" + expr + ")") }

@@ -1,60 +1,160 @@
 package dashboards
 
-import "strings"
+import (
+	"slices"
+
+	"github.com/gputl/gputl/internal/fleet/promql"
+)
+
+// These select what the viewer has chosen in the variables of the node's dashboard.
+var (
+	chosenNode = promql.Scope{`instance="$instance"`}
+	chosenGPUs = promql.Scope{`instance="$instance"`, `gpu=~"$gpu"`}
+)
 
 func node() board {
-	// An @ stands for the node, and a # for its chosen GPUs.
-	picked := strings.NewReplacer("{#,", `{instance="$instance", gpu=~"$gpu",`, "#", `{instance="$instance", gpu=~"$gpu"}`, "{@,", `{instance="$instance",`, "@", `{instance="$instance"}`).Replace
-	byGPU := func(title, unit, about, legend, expr string) panel {
-		return panel{kind: chart, width: 8, title: title, unit: unit, about: about, queries: one("GPU {{gpu}}"+legend, picked(expr))}
-	}
-	quiet := func(p panel) panel {
-		p.empty = "None"
-		return p
-	}
 	return board{
-		name: "node", title: "GPU node detail", about: "One node, and each of its GPUs.", from: "now-3h",
+		name:        "node",
+		title:       "GPU node detail",
+		description: "The verdicts, workloads and readings of one node's GPUs.",
+		from:        "now-3h",
 		variables: []variable{
 			{name: "instance", title: "Node", query: "label_values(gpu_driver_paused, instance)", single: true},
-			{name: "gpu", title: "GPU", query: picked("label_values(gpu_info@, gpu)")},
+			{name: "gpu", title: "GPU", query: "label_values(" + chosenNode.Select("gpu_info") + ", gpu)"},
 		},
-		panels: []panel{
-			{kind: stat, width: 4, unit: count, title: "GPUs that answer", about: "Absent during a pause.", queries: one("", picked("sum(gpu_up@)"))},
-			{
-				kind: stat, width: 4, unit: count, title: "Not healthy", about: "GPUs that are degraded, unknown or unhealthy.", colours: anyIs("red"),
-				queries: one("", picked(`sum(gpu_health_state{@, state!="healthy"})`)),
-			},
-			{kind: stat, width: 4, unit: count, title: "Allocated", about: "GPUs that a pod, job or user holds.", queries: one("", picked("sum(gpu_allocated@)"))},
-			{kind: stat, width: 4, unit: ratio, title: "Mean utilisation", about: "GPUs in MIG mode do not tell theirs.", queries: one("", picked("avg(gpu_utilization_ratio#)"))},
-			{kind: stat, width: 4, unit: celsius, title: "Hottest", about: "The hottest core.", queries: one("", picked("max(gpu_temperature_celsius#)"))},
-			{kind: stat, width: 4, unit: watts, title: "Total power", about: "Of the GPUs alone.", queries: one("", picked("sum(gpu_power_watts#)"))},
-			{
-				kind: table, width: 12, unit: count, title: "GPUs", about: "What they are, and their verdicts.", columns: []string{"gpu", "state", "model", "pci_bus_id", "serial", "uuid"},
-				queries: one("", picked("(gpu_health_state# == 1) * on (job, uuid) group_left (model, pci_bus_id, serial) gpu_info@")),
-			},
-			{
-				kind: table, width: 12, unit: count, title: "Findings", about: "gputl health, on the node, has the evidence.", columns: findingColumns,
-				queries: one("", picked("gpu_health_finding# or gpu_node_health_finding@")),
-			},
-			{
-				kind: table, width: 24, unit: size, title: "Workloads", about: "Who holds each GPU or slice.", queries: one("Memory", picked("gpu_workload_memory_used_bytes# or gpu_workload_info# * NaN")),
-				columns: []string{"gpu", "gpu_instance", "kind", "workload_namespace", "workload_pod", "slurm_job", "user", "account"},
-			},
-			byGPU("Utilisation", ratio, "Share of time in which a kernel ran. MIG slices show from Hopper on.", " {{gpu_instance}}", "gpu_utilization_ratio# or gpu_mig_graphics_active_ratio#"),
-			byGPU("SM activity", ratio, "Share of multiprocessors at work, from Hopper on. One small kernel gives full utilisation, but little of this.", "", "gpu_sm_active_ratio#"),
-			byGPU("Tensor activity", ratio, "Share of time in which tensor cores worked, from Hopper on.", "", "gpu_tensor_active_ratio#"),
-			byGPU("Memory used", size, "Device memory.", "", "gpu_memory_used_bytes#"),
-			byGPU("Temperature", celsius, "Of the core.", "", "gpu_temperature_celsius#"),
-			byGPU("Memory temperature", celsius, "On GPUs with HBM.", "", "gpu_memory_temperature_celsius#"),
-			byGPU("Power", watts, "What each draws.", "", "gpu_power_watts#"),
-			byGPU("SM clock", hertz, "One that is below the others under the same load holds up the whole job.", "", `gpu_clock_hertz{#, clock="sm"}`),
-			quiet(byGPU("Time throttled", ratio, "Share of time at lowered clocks, by reason.", " {{reason}}", "rate(gpu_throttled_seconds_total#[$__rate_interval]) > 0")),
-			byGPU("PCIe traffic", speed, "Both ways.", "", "sum by (gpu) (gpu_pcie_throughput_bytes_per_second#)"),
-			byGPU("NVLink traffic", speed, "Both ways, on all links.", "", "sum by (gpu) (rate(gpu_nvlink_bytes_total#[$__rate_interval]))"),
-			byGPU("NVLinks up", count, "Fewer than before is a fault.", "", `gpu_nvlink_links{#, state="active"}`),
-			byGPU("Xids", count, "Since gputld started.", "", "gpu_xid_events_total#"),
-			byGPU("ECC errors", count, "Since the driver was loaded.", " {{type}}", "gpu_ecc_errors_total#"),
-			byGPU("PCIe replays", "ops", "Packets sent again, each second.", "", "rate(gpu_pcie_replays_total#[$__rate_interval])"),
-		},
+		panels: slices.Concat(nodeStats(), nodeTables(), nodeLoadCharts(), nodeLinkAndErrorCharts()),
 	}
+}
+
+func nodeStats() []panel {
+	return []panel{{
+		title: "GPUs that answer", kind: stat, width: 4, unit: count,
+		description: "GPUs of the node that gputld can read. There is no value while gputld is paused.",
+		queries:     oneQuery("", "sum("+chosenNode.Select("gpu_up")+")"),
+	}, {
+		title: "Not healthy", kind: stat, width: 4, unit: count,
+		description: "GPUs of the node that are degraded, unknown or unhealthy.",
+		queries:     oneQuery("", "sum("+chosenNode.Select("gpu_health_state", `state!="healthy"`)+")"),
+		colours:     greenOnlyAtZero("red"),
+	}, {
+		title: "Allocated", kind: stat, width: 4, unit: count,
+		description: "GPUs of the node that a pod, job or user holds.",
+		queries:     oneQuery("", "sum("+chosenNode.Select("gpu_allocated")+")"),
+	}, {
+		title: "Mean utilisation", kind: stat, width: 4, unit: ratio,
+		description: "The mean utilisation of the chosen GPUs. A GPU in MIG mode reports none, and is left out.",
+		queries:     oneQuery("", "avg("+chosenGPUs.Select("gpu_utilization_ratio")+")"),
+	}, {
+		title: "Hottest", kind: stat, width: 4, unit: celsius,
+		description: "The highest core temperature among the chosen GPUs.",
+		queries:     oneQuery("", "max("+chosenGPUs.Select("gpu_temperature_celsius")+")"),
+	}, {
+		title: "Total power", kind: stat, width: 4, unit: watts,
+		description: "The power that the chosen GPUs draw. The rest of the node is not included.",
+		queries:     oneQuery("", "sum("+chosenGPUs.Select("gpu_power_watts")+")"),
+	}}
+}
+
+func nodeTables() []panel {
+	verdicts := "(" + chosenGPUs.Select("gpu_health_state") + " == 1)" +
+		" * on (job, uuid) group_left (model, pci_bus_id, serial) " + chosenNode.Select("gpu_info")
+	findings := chosenGPUs.Select("gpu_health_finding") + " or " + chosenNode.Select("gpu_node_health_finding")
+	// A workload whose memory is not known still gets a row.
+	workloadMemory := chosenGPUs.Select("gpu_workload_memory_used_bytes") +
+		" or " + chosenGPUs.Select("gpu_workload_info") + " * NaN"
+	return []panel{{
+		title: "GPUs", kind: table, width: 12, unit: count,
+		description: "The state and the identity of each GPU.",
+		queries:     oneQuery("", verdicts),
+		columns:     []string{"gpu", "state", "model", "pci_bus_id", "serial", "uuid"},
+	}, {
+		title: "Findings", kind: table, width: 12, unit: count,
+		description: "Each finding, and the action that it calls for. For the evidence, run gputl health on the " +
+			"node.",
+		queries: oneQuery("", findings),
+		columns: findingColumns,
+	}, {
+		title: "Workloads", kind: table, width: 24, unit: bytes,
+		description: "The pods, jobs and users that hold each GPU or MIG instance, and the GPU memory they use.",
+		queries:     oneQuery("Memory", workloadMemory),
+		columns: []string{
+			"gpu", "gpu_instance", "kind", "workload_namespace", "workload_pod", "slurm_job", "user", "account",
+		},
+	}}
+}
+
+func nodeLoadCharts() []panel {
+	return []panel{{
+		title: "Utilisation", kind: chart, width: 8, unit: ratio,
+		description: "The share of time in which a kernel ran. MIG instances report this from Hopper on.",
+		queries:     oneQuery("GPU {{gpu}} {{gpu_instance}}", chosenGPUs.DeviceUtilization()),
+	}, {
+		title: "SM activity", kind: chart, width: 8, unit: ratio,
+		description: "The share of multiprocessors that are at work, reported from Hopper on. One small kernel " +
+			"gives full utilisation, but little SM activity.",
+		queries: oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_sm_active_ratio")),
+	}, {
+		title: "Tensor activity", kind: chart, width: 8, unit: ratio,
+		description: "The share of time in which the tensor cores worked, reported from Hopper on.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_tensor_active_ratio")),
+	}, {
+		title: "Memory used", kind: chart, width: 8, unit: bytes,
+		description: "The memory that is in use on each GPU.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_memory_used_bytes")),
+	}, {
+		title: "Temperature", kind: chart, width: 8, unit: celsius,
+		description: "The temperature of each GPU's core.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_temperature_celsius")),
+	}, {
+		title: "Memory temperature", kind: chart, width: 8, unit: celsius,
+		description: "The temperature of each GPU's memory. GPUs with HBM report it.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_memory_temperature_celsius")),
+	}, {
+		title: "Power", kind: chart, width: 8, unit: watts,
+		description: "The power that each GPU draws.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_power_watts")),
+	}, {
+		title: "SM clock", kind: chart, width: 8, unit: hertz,
+		description: "The clock of each GPU's multiprocessors. A GPU that is slower than the others under the same " +
+			"load holds up the whole job.",
+		queries: oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_clock_hertz", `clock="sm"`)),
+	}, {
+		title: "Time throttled", kind: chart, width: 8, unit: ratio,
+		description: "The share of time in which each GPU ran with lowered clocks, by reason.",
+		queries:     oneQuery("GPU {{gpu}} {{reason}}", rateOfChosenGPUs("gpu_throttled_seconds_total")+" > 0"),
+		noData:      "None",
+	}}
+}
+
+func nodeLinkAndErrorCharts() []panel {
+	return []panel{{
+		title: "PCIe traffic", kind: chart, width: 8, unit: bytesPerSecond,
+		description: "What each GPU sends and receives over PCIe, added together.",
+		queries: oneQuery("GPU {{gpu}}",
+			"sum by (gpu) ("+chosenGPUs.Select("gpu_pcie_throughput_bytes_per_second")+")"),
+	}, {
+		title: "NVLink traffic", kind: chart, width: 8, unit: bytesPerSecond,
+		description: "What each GPU sends and receives over all its NVLinks, added together.",
+		queries:     oneQuery("GPU {{gpu}}", "sum by (gpu) ("+rateOfChosenGPUs("gpu_nvlink_bytes_total")+")"),
+	}, {
+		title: "NVLinks up", kind: chart, width: 8, unit: count,
+		description: "The number of active NVLinks of each GPU. A drop is a fault.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_nvlink_links", `state="active"`)),
+	}, {
+		title: "Xids", kind: chart, width: 8, unit: count,
+		description: "The number of Xids of each GPU since gputld started.",
+		queries:     oneQuery("GPU {{gpu}}", chosenGPUs.Select("gpu_xid_events_total")),
+	}, {
+		title: "ECC errors", kind: chart, width: 8, unit: count,
+		description: "The number of ECC errors of each GPU since the driver was loaded.",
+		queries:     oneQuery("GPU {{gpu}} {{type}}", chosenGPUs.Select("gpu_ecc_errors_total")),
+	}, {
+		title: "PCIe replays", kind: chart, width: 8, unit: perSecond,
+		description: "The number of PCIe packets a second that had to be sent again.",
+		queries:     oneQuery("GPU {{gpu}}", rateOfChosenGPUs("gpu_pcie_replays_total")),
+	}}
+}
+
+func rateOfChosenGPUs(counter string) string {
+	return "rate(" + chosenGPUs.Select(counter) + "[$__rate_interval])"
 }

@@ -1,15 +1,12 @@
 package dashboards
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
 )
 
-// Grafana's names for kinds of panel.
+// These are Grafana's names for the kinds of panel.
 const (
 	stat  = "stat"
 	gauge = "gauge"
@@ -18,142 +15,145 @@ const (
 	table = "table"
 )
 
-// Grafana's names for units.
+// These are Grafana's names for units.
 const (
-	count   = "short"
-	ratio   = "percentunit"
-	size    = "bytes"
-	speed   = "Bps"
-	celsius = "celsius"
-	watts   = "watt"
-	hertz   = "hertz"
+	count          = "short"
+	perSecond      = "ops"
+	ratio          = "percentunit"
+	bytes          = "bytes"
+	bytesPerSecond = "Bps"
+	celsius        = "celsius"
+	watts          = "watt"
+	hertz          = "hertz"
 )
 
 type panel struct {
-	kind, title, about, unit string
-	width                    uint32
-	queries                  []query
-	colours                  colours
-	stacked                  bool
-	// columns are the labels that a table shows. Its value is shown under the query's legend, if that is set.
+	title       string
+	description string
+	kind        string
+	unit        string
+	// width is in columns, of which a row has 24.
+	width   uint32
+	queries []query
+	colours thresholds
+	stacked bool
+	// columns are the labels that a table shows. If its query has a legend, the value is one more column of that name.
 	columns []string
-	// empty is said in place of "No data".
-	empty string
+	// noData is shown in place of Grafana's "No data".
+	noData string
 }
 
 type query struct{ legend, expr string }
 
-func one(legend, expr string) []query { return []query{{legend, expr}} }
+// oneQuery returns the queries of a panel that has only one. The legend may be empty.
+func oneQuery(legend, expr string) []query { return []query{{legend: legend, expr: expr}} }
 
-// colours has the colour of the lowest values first, and then each next with where it begins.
-type colours []dashboard.Threshold
+// thresholds start with the colour of the lowest values. Each further colour has the value at which it begins.
+type thresholds []dashboard.Threshold
 
-func anyIs(colour string) colours { return colours{{Color: "green"}, {Value: new(1.0), Color: colour}} }
+// greenOnlyAtZero is for a count of things that are wrong.
+func greenOnlyAtZero(otherwise string) thresholds {
+	return thresholds{{Color: "green"}, {Value: new(1.0), Color: otherwise}}
+}
 
-var moreIsBetter = colours{{Color: "red"}, {Value: new(0.5), Color: "yellow"}, {Value: new(0.8), Color: "green"}}
+var moreIsBetter = thresholds{{Color: "red"}, {Value: new(0.5), Color: "yellow"}, {Value: new(0.8), Color: "green"}}
+
+var stateColours = []struct{ state, colour string }{
+	{state: "healthy", colour: "green"},
+	{state: "degraded", colour: "yellow"},
+	{state: "unknown", colour: "purple"},
+	{state: "unhealthy", colour: "red"},
+}
+
+// An object is JSON for which the SDK has no builder.
+type object = map[string]any
 
 func (p panel) builder(id uint32) *dashboard.PanelBuilder {
-	b := dashboard.NewPanelBuilder().Id(id).Type(p.kind).Title(p.title).Description(p.about).Datasource(datasource).Unit(p.unit).Span(p.width).Height(8)
+	builder := dashboard.NewPanelBuilder().
+		Id(id).
+		Type(p.kind).
+		Title(p.title).
+		Description(p.description).
+		Datasource(datasource).
+		Span(p.width).
+		Height(8)
+	p.addQueries(builder)
+	p.styleValues(builder)
+
+	lastValue := common.ReduceDataOptions{Calcs: []string{"lastNotNull"}}
+	switch p.kind {
+	case stat:
+		builder.Height(4)
+		builder.Options(object{
+			"reduceOptions": lastValue, "colorMode": "value", "graphMode": "none", "textMode": "auto",
+		})
+	case gauge:
+		builder.Options(object{"reduceOptions": lastValue, "showThresholdMarkers": true})
+	case bars:
+		builder.Options(object{"reduceOptions": lastValue, "orientation": "horizontal", "displayMode": "basic"})
+		builder.DisplayName("${__series.name}")
+	case chart:
+		p.styleChart(builder)
+	case table:
+		p.styleTable(builder)
+	}
+	return builder
+}
+
+func (p panel) addQueries(builder *dashboard.PanelBuilder) {
 	for i, q := range p.queries {
-		target := prometheus.NewDataqueryBuilder().Datasource(datasource).RefId(string(rune('A' + i))).Expr(q.expr).LegendFormat(q.legend).Instant()
+		letter := string(rune('A' + i))
+		target := prometheus.NewDataqueryBuilder().
+			Datasource(datasource).
+			RefId(letter).
+			Expr(q.expr).
+			LegendFormat(q.legend).
+			Instant()
 		switch p.kind {
 		case chart:
 			target.Range()
 		case table:
 			target.Format(prometheus.PromQueryFormatTable)
 		}
-		b.WithTarget(target)
+		builder.WithTarget(target)
 	}
-	if p.empty != "" {
-		b.NoValue(p.empty)
+}
+
+func (p panel) styleValues(builder *dashboard.PanelBuilder) {
+	builder.Unit(p.unit)
+	if p.noData != "" {
+		builder.NoValue(p.noData)
 	}
 	if p.unit != celsius {
-		b.Min(0)
+		builder.Min(0)
 	}
 	if p.unit == ratio {
-		b.Max(1)
+		builder.Max(1)
 	}
-	if p.colours == nil {
-		p.colours = colours{{Color: "blue"}}
+	colours := p.colours
+	if colours == nil {
+		colours = thresholds{{Color: "blue"}}
 	}
-	b.Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).Steps(p.colours)).
-		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdThresholds))
-
-	last := common.ReduceDataOptions{Calcs: []string{"lastNotNull"}}
-	switch p.kind {
-	case stat:
-		b.Height(4).Options(object{"reduceOptions": last, "colorMode": "value", "graphMode": "none", "textMode": "auto"})
-	case gauge:
-		b.Options(object{"reduceOptions": last, "showThresholdMarkers": true})
-	case bars:
-		b.Options(object{"reduceOptions": last, "orientation": "horizontal", "displayMode": "basic"}).DisplayName("${__series.name}")
-	case chart:
-		p.asChart(b)
-	case table:
-		p.asTable(b)
-	}
-	return b
+	builder.Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).Steps(colours))
+	builder.ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdThresholds))
 }
 
-type object = map[string]any
-
-var stateColours = [][2]string{{"healthy", "green"}, {"degraded", "yellow"}, {"unknown", "purple"}, {"unhealthy", "red"}}
-
-func (p panel) asChart(b *dashboard.PanelBuilder) {
-	custom := object{"drawStyle": "line", "lineWidth": 1, "showPoints": "never", "fillOpacity": 0}
+func (p panel) styleChart(builder *dashboard.PanelBuilder) {
+	lines := object{"drawStyle": "line", "lineWidth": 1, "showPoints": "never", "fillOpacity": 0}
 	if p.stacked {
-		custom["stacking"], custom["fillOpacity"] = object{"mode": "normal", "group": "A"}, 40
+		lines["stacking"] = object{"mode": "normal", "group": "A"}
+		lines["fillOpacity"] = 40
 	}
-	b.Custom(custom).ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdPaletteClassic)).
-		Options(object{"legend": object{"showLegend": true, "displayMode": "list", "placement": "bottom"}, "tooltip": object{"mode": "multi", "sort": "desc"}})
-	for _, state := range stateColours {
-		if p.queries[0].legend == "{{state}}" {
-			b.OverrideByName(state[0], []dashboard.DynamicConfigValue{{Id: "color", Value: object{"mode": "fixed", "fixedColor": state[1]}}})
+	builder.Custom(lines)
+	builder.ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdPaletteClassic))
+	builder.Options(object{
+		"legend":  object{"showLegend": true, "displayMode": "list", "placement": "bottom"},
+		"tooltip": object{"mode": "multi", "sort": "desc"},
+	})
+	if byState := p.queries[0].legend == "{{state}}"; byState {
+		for _, s := range stateColours {
+			colour := dashboard.DynamicConfigValue{Id: "color", Value: object{"mode": "fixed", "fixedColor": s.colour}}
+			builder.OverrideByName(s.state, []dashboard.DynamicConfigValue{colour})
 		}
 	}
-}
-
-var headings = map[string]string{
-	"instance": "Node", "gpu": "GPU", "uuid": "UUID", "pci_bus_id": "PCI address", "gpu_instance": "Slice", "vbios_version": "VBIOS",
-	"workload_namespace": "Namespace", "workload_pod": "Pod", "slurm_job": "Job",
-}
-
-func (p panel) asTable(b *dashboard.PanelBuilder) {
-	shown, order, names := slices.Clone(p.columns), object{}, object{}
-	for _, label := range shown {
-		if names[label] = headings[label]; names[label] == "" {
-			names[label] = strings.ToUpper(label[:1]) + label[1:]
-		}
-	}
-	first := object{"displayName": names[shown[0]]}
-	if legend := p.queries[0].legend; legend != "" {
-		shown, names["Value"], first = append(shown, "Value"), legend, object{"displayName": legend, "desc": true}
-	}
-	for i, label := range shown {
-		order[label] = i
-	}
-	b.Custom(object{"filterable": true}).Options(object{"showHeader": true, "sortBy": []object{first}}).
-		WithTransformation(dashboard.DataTransformerConfig{Id: "filterFieldsByName", Options: object{"include": object{"names": shown}}}).
-		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: object{"indexByName": order, "renameByName": names}})
-	for _, label := range p.columns {
-		b.OverrideByName(names[label].(string), columnStyle(label))
-	}
-}
-
-func columnStyle(label string) []dashboard.DynamicConfigValue {
-	// With a numeric unit, job 123456 would read "123 K".
-	style := []dashboard.DynamicConfigValue{{Id: "unit", Value: "string"}}
-	switch label {
-	case "instance":
-		const url = "/d/gputl-node?${datasource:queryparam}&var-instance=${__value.raw:percentencode}&${__url_time_range}"
-		style = append(style, dashboard.DynamicConfigValue{Id: "links", Value: []object{{"title": "Open this node", "url": url}}})
-	case "state":
-		options := object{}
-		for i, state := range stateColours {
-			options[state[0]] = object{"color": state[1], "index": i}
-		}
-		style = append(style, dashboard.DynamicConfigValue{Id: "mappings", Value: []object{{"type": "value", "options": options}}},
-			dashboard.DynamicConfigValue{Id: "custom.cellOptions", Value: object{"type": "color-text"}})
-	}
-	return style
 }

@@ -1,67 +1,137 @@
 package dashboards
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gputl/gputl/internal/fleet/promql"
+)
+
+// chosenWorkloads selects what the viewer has chosen in the variables of the workloads' dashboard.
+var chosenWorkloads = promql.Scope{`workload_namespace=~"$namespace"`, `account=~"$account"`, `user=~"$user"`}
+
+// jobLabels identify a Slurm job, a pod or a user's processes, across GPUs and nodes.
+var jobLabels = []string{"workload_namespace", "workload_pod", "slurm_job", "user", "account"}
+
+var idleDefinition = fmt.Sprintf("A workload is idle if it has been below %g%% utilisation for 15 minutes, or since "+
+	"it began. One whose utilisation is not reported never counts as idle.", 100*promql.IdleBelow)
 
 func workloads() board {
-	const picked = `{workload_namespace=~"$namespace", account=~"$account", user=~"$user"}`
-	// shares is each workload's part of a GPU: its slice's by memory, divided among all who hold that.
-	const sliceShare = "gpu_mig_memory_total_bytes / on (job, uuid) group_left sum by (job, uuid) (gpu_mig_memory_total_bytes)"
-	const holders = "count by (uuid, gpu_instance) (gpu_workload_info)"
-	// The slices of a lost GPU have no size.
-	const evenShare = holders + " ^ 0 / on (uuid) group_left count by (uuid) (" + holders + ")"
-	shares := fmt.Sprintf("(%s * on (uuid, gpu_instance) group_left () ((max by (uuid, gpu_instance) (%s) or %s) / %s))", ofModel("gpu_workload_info"+picked), sliceShare, evenShare, holders)
-	idle := "(" + shares + " and max_over_time(gpu_workload_utilization_ratio[15m]) < 0.05)"
-	busiest := "max by (uuid) " + ofModel("gpu_workload_utilization_ratio"+picked)
-	const idleMeans = "Idle is under 5% utilisation for 15 minutes, or since the workload began. Use that cannot be measured is never idle."
-
-	// "unless vector(0)" drops the group that lacks the label.
-	by := func(title, label, of, about string) panel {
-		return panel{
-			kind: bars, width: 8, unit: count, title: title, about: about, empty: "None",
-			queries: one("{{"+label+"}}", fmt.Sprintf(`sort_desc(topk(10, sum by (%[1]s) (%[2]s) unless vector(0)))`, label, of)),
-		}
-	}
-	const job = "workload_namespace, workload_pod, slurm_job, user, account"
-	jobColumns := []string{"workload_namespace", "workload_pod", "slurm_job", "user", "account"}
 	return board{
-		name: "workloads", title: "GPU workloads and waste", about: "Who holds the GPUs, and who leaves them idle.", from: "now-24h",
+		name:        "workloads",
+		title:       "GPU workloads and waste",
+		description: "Who the GPUs are allocated to, and who leaves them idle.",
+		from:        "now-24h",
+		maxPoints:   clusterPoints,
 		variables: []variable{
 			modelVariable,
 			{name: "namespace", title: "Namespace", query: "label_values(gpu_workload_info, workload_namespace)"},
 			{name: "account", title: "Account", query: "label_values(gpu_workload_info, account)"},
 			{name: "user", title: "User", query: "label_values(gpu_workload_info, user)"},
 		},
-		panels: []panel{
-			{kind: stat, width: 6, unit: count, title: "Workloads", about: "Pods, jobs and users that hold a GPU.", queries: one("", orZero("count(group by ("+job+") "+shares+")"))},
-			{kind: stat, width: 6, unit: count, title: "GPUs held", about: "The shares of one GPU add up to 1 at most.", queries: one("", orZero("sum"+shares))},
-			{kind: stat, width: 6, unit: count, title: "Held but idle", about: idleMeans, queries: one("", orZero("sum"+idle)), colours: anyIs("orange")},
-			{
-				kind: stat, width: 6, unit: ratio, title: "Mean utilisation", about: "Of the workloads, on each GPU or slice that they hold.", colours: moreIsBetter,
-				queries: one("", "avg"+ofModel("gpu_workload_utilization_ratio"+picked)),
-			},
-			{
-				kind: chart, width: 24, unit: count, title: "Held GPUs", stacked: true,
-				about:   "Whole GPUs, by whether a chosen workload had 5% utilisation there at that moment. Those that cannot tell are left out.",
-				queries: []query{{"in use", "sum(" + busiest + " >= bool 0.05)"}, {"idle", "sum(" + busiest + " < bool 0.05)"}},
-			},
-			by("Held, by namespace", "workload_namespace", shares, "The ten Kubernetes namespaces with the most."),
-			by("Held, by account", "account", shares, "The ten Slurm accounts with the most."),
-			by("Held, by user", "user", shares, "The ten users with the most."),
-			by("Idle, by namespace", "workload_namespace", idle, idleMeans),
-			by("Idle, by account", "account", idle, idleMeans),
-			by("Idle, by user", "user", idle, idleMeans),
-			{
-				kind: table, width: 24, unit: count, title: "Idle jobs and pods", about: idleMeans, columns: append([]string{"instance"}, jobColumns...),
-				queries: one("GPUs idle", "topk(200, sum by (instance, "+job+") "+idle+")"),
-			},
-			{
-				kind: table, width: 12, unit: count, title: "Largest jobs and pods", about: "By the GPUs that they hold, on all nodes.", columns: jobColumns,
-				queries: one("GPUs", "topk(200, sum by ("+job+") "+shares+")"),
-			},
-			{
-				kind: table, width: 12, unit: ratio, title: "Least busy jobs and pods", about: "By mean utilisation in the last 15 minutes.", columns: jobColumns,
-				queries: one("Utilisation", "bottomk(200, avg by ("+job+") (avg_over_time(gpu_workload_utilization_ratio[15m]) and "+shares+"))"),
-			},
-		},
+		panels: slices.Concat(workloadTotals(), workloadRankings(), workloadTables()),
 	}
+}
+
+// allocatedShares is each chosen workload's share of a GPU. A MIG instance is a share of its GPU by memory, and a GPU
+// or MIG instance is split evenly among the workloads that hold it.
+func allocatedShares() string {
+	holders := fmt.Sprintf("count by (%s) (gpu_workload_info)", promql.DeviceLabels)
+	// This is 1 for a whole GPU. It also serves for the MIG instances of a lost GPU, whose memory is not known.
+	evenShares := fmt.Sprintf("%s ^ 0 / on (uuid) group_left count by (uuid) (%s)", holders, holders)
+	shareOfOneHolder := fmt.Sprintf("(%s or %s) / %s", promql.All.MIGInstanceShares(), evenShares, holders)
+	return fmt.Sprintf("(%s) * on (%s) group_left () (%s)",
+		ofModel(chosenWorkloads.Select("gpu_workload_info")), promql.DeviceLabels, shareOfOneHolder)
+}
+
+// idleShares is allocatedShares for the idle workloads alone.
+func idleShares() string {
+	return fmt.Sprintf("%s and max_over_time(gpu_workload_utilization_ratio[15m]) < %g",
+		allocatedShares(), promql.IdleBelow)
+}
+
+func workloadTotals() []panel {
+	jobs := fmt.Sprintf("group by (%s) (%s)", strings.Join(jobLabels, ", "), allocatedShares())
+	utilization := ofModel(chosenWorkloads.Select("gpu_workload_utilization_ratio"))
+	busiestOnEachGPU := "max by (uuid) (" + utilization + ")"
+	return []panel{{
+		title: "Workloads", kind: stat, width: 6, unit: count,
+		description: "The number of pods, jobs and users that hold a GPU.",
+		queries:     oneQuery("", countOf(jobs)),
+	}, {
+		title: "Allocated GPUs", kind: stat, width: 6, unit: count,
+		description: "The GPUs that the chosen workloads hold. A MIG instance, or a share of a GPU, counts as a " +
+			"fraction of one.",
+		queries: oneQuery("", orZero("sum("+allocatedShares()+")")),
+	}, {
+		title: "Allocated but idle", kind: stat, width: 6, unit: count,
+		description: "The GPUs that idle workloads hold. " + idleDefinition,
+		queries:     oneQuery("", orZero("sum("+idleShares()+")")),
+		colours:     greenOnlyAtZero("orange"),
+	}, {
+		title: "Mean utilisation", kind: stat, width: 6, unit: ratio,
+		description: "The mean utilisation of the chosen workloads, over each GPU or MIG instance that they hold.",
+		queries:     oneQuery("", "avg("+utilization+")"),
+		colours:     moreIsBetter,
+	}, {
+		title: "Allocated GPUs over time", kind: chart, width: 24, unit: count,
+		description: fmt.Sprintf("Whole GPUs. A GPU is used if a chosen workload had at least %g%% utilisation "+
+			"on it at that moment. Workloads whose utilisation is not reported are left out.", 100*promql.IdleBelow),
+		queries: []query{
+			{legend: "used", expr: fmt.Sprintf("sum(%s >= bool %g)", busiestOnEachGPU, promql.IdleBelow)},
+			{legend: "idle", expr: fmt.Sprintf("sum(%s < bool %g)", busiestOnEachGPU, promql.IdleBelow)},
+		},
+		stacked: true,
+	}}
+}
+
+func workloadRankings() []panel {
+	allocated := func(title, label, owners string) panel {
+		return topTen(title, label, allocatedShares(), "The ten "+owners+" that hold the most GPUs.")
+	}
+	idle := func(title, label, owners string) panel {
+		return topTen(title, label, idleShares(), "The ten "+owners+" that hold the most idle GPUs. "+idleDefinition)
+	}
+	return []panel{
+		allocated("Allocated, by namespace", "workload_namespace", "Kubernetes namespaces"),
+		allocated("Allocated, by account", "account", "Slurm accounts"),
+		allocated("Allocated, by user", "user", "users"),
+		idle("Idle, by namespace", "workload_namespace", "Kubernetes namespaces"),
+		idle("Idle, by account", "account", "Slurm accounts"),
+		idle("Idle, by user", "user", "users"),
+	}
+}
+
+// topTen adds up some shares by a label, and shows the ten largest sums.
+func topTen(title, label, shares, description string) panel {
+	// "unless vector(0)" drops the sum of the workloads that lack the label.
+	sums := fmt.Sprintf("sum by (%s) (%s) unless vector(0)", label, shares)
+	return panel{
+		title: title, kind: bars, width: 8, unit: count,
+		description: description,
+		queries:     oneQuery("{{"+label+"}}", "sort_desc(topk(10, "+sums+"))"),
+		noData:      "None",
+	}
+}
+
+func workloadTables() []panel {
+	job := strings.Join(jobLabels, ", ")
+	recentUtilization := "avg_over_time(gpu_workload_utilization_ratio[15m]) and " + allocatedShares()
+	return []panel{{
+		title: "Idle jobs and pods", kind: table, width: 24, unit: count,
+		description: "Up to 200 idle workloads, with the GPUs that they hold on each node. " + idleDefinition,
+		queries:     oneQuery("GPUs idle", fmt.Sprintf("topk(200, sum by (instance, %s) (%s))", job, idleShares())),
+		columns:     append([]string{"instance"}, jobLabels...),
+	}, {
+		title: "Largest jobs and pods", kind: table, width: 12, unit: count,
+		description: "The 200 workloads that hold the most GPUs, on all nodes together.",
+		queries:     oneQuery("GPUs", fmt.Sprintf("topk(200, sum by (%s) (%s))", job, allocatedShares())),
+		columns:     jobLabels,
+	}, {
+		title: "Least busy jobs and pods", kind: table, width: 12, unit: ratio,
+		description: "The 200 workloads with the lowest mean utilisation in the last 15 minutes.",
+		queries:     oneQuery("Utilisation", fmt.Sprintf("bottomk(200, avg by (%s) (%s))", job, recentUtilization)),
+		columns:     jobLabels,
+	}}
 }
