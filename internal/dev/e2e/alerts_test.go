@@ -20,11 +20,17 @@ import (
 )
 
 // shipped returns a file of the repository.
-func shipped(path string) string { return string(Must(os.ReadFile(filepath.Join("../../..", path)))) }
+func shipped(path string) string {
+	return string(Must(os.ReadFile(filepath.Join("../../..", path))))
+}
 
 func TestAlertRules(t *testing.T) {
-	run(t, exec.Command(installed(t, "promtool"), append([]string{"test", "rules"}, Must(filepath.Glob("../../../alerts/tests/*.yml"))...)...))
+	args := append([]string{"test", "rules"}, Must(filepath.Glob("../../../alerts/tests/*.yml"))...)
+	run(t, exec.Command(installed(t, "promtool"), args...))
+}
 
+func TestEachAlertHasARunbookAndTests(t *testing.T) {
+	runbooks := shipped("docs/runbooks.md")
 	for _, path := range Must(filepath.Glob("../../../alerts/*.yml")) {
 		var file struct {
 			Groups []struct {
@@ -37,20 +43,32 @@ func TestAlertRules(t *testing.T) {
 		Check(yaml.Unmarshal(Must(os.ReadFile(path)), &file))
 		tests := shipped("alerts/tests/" + filepath.Base(path))
 		for _, rule := range file.Groups[0].Rules {
-			if name := rule.Alert; name != "" {
-				has(t, rule.Annotations["runbook_url"], "/docs/runbooks.md#"+strings.ToLower(name))
-				Equal(t, name+" has a runbook", strings.Contains(shipped("docs/runbooks.md"), "\n## "+name+"\n"), true)
-				Equal(t, name+" is tested firing", strings.Contains(tests, "- alertname: "+name+"\n"), true)
-				Equal(t, name+" is tested quiet", strings.Contains(tests, "{alertname: "+name+","), true)
+			name := rule.Alert
+			if name == "" {
+				continue
 			}
+			Contains(t, "runbook_url", rule.Annotations["runbook_url"], "/docs/runbooks.md#"+strings.ToLower(name))
+			Contains(t, "docs/runbooks.md", runbooks, "\n## "+name+"\n")
+			Contains(t, "the tests in which an alert fires", tests, "- alertname: "+name+"\n")
+			Contains(t, "the tests in which an alert is quiet", tests, "{alertname: "+name+",")
 		}
 	}
+}
 
-	application := regexp.MustCompile("^(" + regexp.MustCompile(`xid=~"(.*)"`).FindStringSubmatch(shipped("alerts/usage.yml"))[1] + ")$")
+func TestAlertCountsTheXidsOfApplications(t *testing.T) {
+	pattern := regexp.MustCompile(`xid=~"(.*)"`).FindStringSubmatch(shipped("alerts/usage.yml"))[1]
+	counts := regexp.MustCompile("^(" + pattern + ")$")
 	catalogue := shipped("docs/xids.md")
+	var counted, ofApplications []int
 	for code := range 200 {
-		Equal(t, fmt.Sprint("the alert counts Xid ", code), application.MatchString(fmt.Sprint(code)), strings.Contains(catalogue, fmt.Sprintf("| healthy | restart_app | Xid %d:", code)))
+		if counts.MatchString(fmt.Sprint(code)) {
+			counted = append(counted, code)
+		}
+		if strings.Contains(catalogue, fmt.Sprintf("| healthy | restart_app | Xid %d:", code)) {
+			ofApplications = append(ofApplications, code)
+		}
 	}
+	DeepEqual(t, "Xids that the alert counts", counted, ofApplications)
 }
 
 // A pager is a webhook that keeps a line for each notification.
@@ -74,8 +92,10 @@ func (p *pager) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	p.pages = append(p.pages, page)
 }
 
-func (p *pager) await(t *testing.T, n int) (pages []string) {
+// await waits for at least n pages, and returns all that have come.
+func (p *pager) await(t *testing.T, n int) []string {
 	t.Helper()
+	var pages []string
 	Eventually(t, fmt.Sprint(n, " pages have come"), func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -85,25 +105,43 @@ func (p *pager) await(t *testing.T, n int) (pages []string) {
 	return pages
 }
 
+// startAlertmanager runs the example configuration with shorter waits, and returns its address.
+func startAlertmanager(t *testing.T, webhookURL string) string {
+	config := strings.NewReplacer(
+		"http://127.0.0.1:5001", webhookURL,
+		"group_wait: 30s", "group_wait: 3s",
+		"group_interval: 5m", "group_interval: 1s",
+	).Replace(shipped("examples/alertmanager.yml"))
+	dir := t.TempDir()
+	address := freeAddress()
+	Start(t, exec.Command(installed(t, "prometheus-alertmanager"),
+		"--config.file="+WriteFile(dir, "config.yml", config),
+		"--storage.path="+dir,
+		"--web.listen-address="+address,
+		"--cluster.listen-address="))
+	return address
+}
+
 func TestOneFaultIsOnePage(t *testing.T) {
 	t.Parallel()
 	var pager pager
 	webhook := httptest.NewServer(&pager)
 	t.Cleanup(webhook.Close)
-	dir, alertmanager := t.TempDir(), freeAddress()
-	config := strings.NewReplacer("http://127.0.0.1:5001", webhook.URL, "group_wait: 30s", "group_wait: 3s", "group_interval: 5m", "group_interval: 1s").Replace(shipped("examples/alertmanager.yml"))
-	Start(t, exec.Command(installed(t, "prometheus-alertmanager"), "--config.file="+WriteFile(dir, "config.yml", config),
-		"--storage.path="+dir, "--web.listen-address="+alertmanager, "--cluster.listen-address="))
+	alertmanager := startAlertmanager(t, webhook.URL)
 
-	lib, state, web := nvml.New(t), ShortTempDir(t), freeAddress()
+	lib := nvml.New(t)
 	lib.All().Set("pcie.generation", 5)
+	state := ShortTempDir(t)
+	web := freeAddress()
 	start := func() *Daemon {
-		return StartDaemon(t, DaemonCommand(t, binary("gputld"), "--nvml.library="+lib.Path, "--state.dir="+state, "--web.listen-address="+web))
+		args := []string{"--nvml.library=" + lib.Path, "--state.dir=" + state, "--web.listen-address=" + web}
+		return StartDaemon(t, DaemonCommand(t, binary("gputld"), args...))
 	}
 	d := start()
-	p := startConfigured(t, shippedRules()+fmt.Sprintf(`global: {scrape_interval: 1s, evaluation_interval: 1s}
+	config := shippedRules() + fmt.Sprintf(`global: {scrape_interval: 1s, evaluation_interval: 1s}
 alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
-scrape_configs: [{job_name: gpus, static_configs: [{targets: [%q], labels: {instance: n1}}]}]`, alertmanager, web), "--rules.alert.resend-delay=1s")
+scrape_configs: [{job_name: gpus, static_configs: [{targets: [%q], labels: {instance: n1}}]}]`, alertmanager, web)
+	p := startConfigured(t, config, "--rules.alert.resend-delay=1s")
 	p.await(t, "sum(instance:gpu_exporter:known)", 0)
 	Equal(t, "alerts of a sound node", len(p.vector(t, "ALERTS")), 0)
 
@@ -112,7 +150,7 @@ scrape_configs: [{job_name: gpus, static_configs: [{targets: [%q], labels: {inst
 	Equal(t, "page", pager.await(t, 1)[0], "/pager firing "+summary)
 	p.await(t, `count(ALERTS{alertname="GPUNodeUnhealthy"})`, 1)
 
-	// A restart neither resolves it nor pages again.
+	// A restart neither resolves the alert nor pages again.
 	d.Stop(t)
 	p.await(t, `count(count_over_time((up == 0)[10s:1s]) >= 4)`, 1)
 	start()
@@ -122,6 +160,5 @@ scrape_configs: [{job_name: gpus, static_configs: [{targets: [%q], labels: {inst
 	gputl(t, state, "clear", "3")
 	pages := pager.await(t, 2)
 	Equal(t, "pages", len(pages), 2)
-	has(t, pages[1], "/pager resolved")
-	has(t, pages[1], summary)
+	Contains(t, "the second page", pages[1], "/pager resolved", summary)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,9 +14,14 @@ import (
 	"github.com/gputl/gputl/internal/fleet/assess"
 )
 
-func assessment(t *testing.T, p prometheus, args ...string) (r assess.Report) {
-	Check(json.Unmarshal([]byte(p.gputl(t, append([]string{"assess", "-o", "json"}, args...)...)), &r))
-	return r
+func assessment(t *testing.T, p prometheus, args ...string) assess.Report {
+	var report assess.Report
+	Check(json.Unmarshal([]byte(p.assess(t, "json", args...)), &report))
+	return report
+}
+
+func (p prometheus) assess(t *testing.T, format string, args ...string) string {
+	return p.gputl(t, slices.Concat([]string{"assess", "-o", format}, args)...)
 }
 
 const (
@@ -23,171 +29,250 @@ const (
 	hostileTeam = `=1+1 <b>"x"`
 )
 
-// A card is one GPU of the scenario. It goes from one use to the next at random.
-type card struct {
-	node, model, uuid string
-	use               string
-	teams             []string
-	until             time.Duration
-	job               int
-	joules            float64
+// A scenarioGPU goes from one use to the next at random.
+type scenarioGPU struct {
+	node  string
+	index int
+	model string
+	uuid  string
+
+	// use is one of assess.PartNames. It lasts until useEnds.
+	use     string
+	useEnds time.Duration
+	teams   []string
+	job     int
+	joules  float64
 }
 
-func (c *card) advance(random *rand.Rand, elapsed time.Duration) {
-	if elapsed < c.until {
-		return
+func pickOne(random *rand.Rand, choices ...string) string { return choices[random.IntN(len(choices))] }
+
+func (g *scenarioGPU) advance(random *rand.Rand, age time.Duration) {
+	if age >= g.useEnds {
+		g.job++
+		g.useEnds = age + time.Duration(20+random.IntN(200))*time.Minute
+		g.use = pickOne(random, "used", "used", "used", "idle", "idle", "free", "faulted")
+		g.teams = []string{pickOne(random, "vision", "speech", hostileTeam)}
+		if isShared := g.model == "T4"; isShared {
+			g.teams = append(g.teams, "web")
+		}
 	}
-	c.job, c.until = c.job+1, elapsed+time.Duration(20+random.IntN(200))*time.Minute
-	c.use = []string{"used", "used", "used", "idle", "idle", "free", "faulted"}[random.IntN(7)]
-	if c.teams = []string{[]string{"vision", "speech", hostileTeam}[random.IntN(3)]}; c.model == "T4" {
-		c.teams = append(c.teams, "web")
-	}
+	g.joules += g.watts() * scrapeEvery.Seconds()
 }
 
-func (c *card) held() bool { return c.use == "used" || c.use == "idle" }
+func (g *scenarioGPU) allocated() bool { return g.use == "used" || g.use == "idle" }
 
-func (c *card) watts() float64 {
-	if c.use == "used" {
+// A GPU in MIG mode has two MIG instances. Only the larger, with three quarters of the memory, is ever allocated.
+func (g *scenarioGPU) inMIGMode() bool { return g.model == "A100" }
+
+func (g *scenarioGPU) holders() []string {
+	if !g.allocated() {
+		return nil
+	}
+	return g.teams
+}
+
+func (g *scenarioGPU) watts() float64 {
+	if g.use == "used" {
 		return 600
 	}
 	return 80
 }
 
-func flag(on bool) float64 { return map[bool]float64{true: 1}[on] }
-
-func (c *card) export(now map[string]float64, target string) {
-	set := func(name, labels string, v float64) {
-		now[name+target+"|gpu="+c.uuid[len(c.uuid)-1:]+"|uuid="+c.uuid+labels] = v
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
 	}
-	set("gpu_info", "|model=NVIDIA "+c.model, 1)
+	return 0
+}
+
+func (g *scenarioGPU) export(values scrapeValues, target string) {
+	set := func(name, labels string, value float64) {
+		values[fmt.Sprintf("%s%s|gpu=%d|uuid=%s%s", name, target, g.index, g.uuid, labels)] = value
+	}
+	set("gpu_info", "|model=NVIDIA "+g.model, 1)
 	set("gpu_up", "", 1)
-	set("gpu_health_state", "|state=unhealthy", flag(c.use == "faulted"))
-	set("gpu_allocated", "", flag(c.held()))
-	set("gpu_power_watts", "", c.watts())
-	set("gpu_energy_joules_total", "", c.joules)
-	slice := ""
-	if c.model == "A100" { // Only the larger of its two slices is ever held.
-		slice = "|gpu_instance=1"
-		set("gpu_mig_memory_total_bytes", slice, 60e9)
+	set("gpu_health_state", "|state=unhealthy", oneIf(g.use == "faulted"))
+	set("gpu_allocated", "", oneIf(g.allocated()))
+	set("gpu_power_watts", "", g.watts())
+	set("gpu_energy_joules_total", "", g.joules)
+
+	instance := ""
+	if g.inMIGMode() {
+		instance = "|gpu_instance=1"
+		set("gpu_mig_memory_total_bytes", instance, 60e9)
 		set("gpu_mig_memory_total_bytes", "|gpu_instance=2", 20e9)
-		set("gpu_mig_allocated", slice, flag(c.held()))
+		set("gpu_mig_allocated", instance, oneIf(g.allocated()))
 		set("gpu_mig_allocated", "|gpu_instance=2", 0)
 	} else {
-		set("gpu_utilization_ratio", "", 0.01+0.8*flag(c.use == "used"))
+		set("gpu_utilization_ratio", "", 0.01+0.8*oneIf(g.use == "used"))
 	}
-	for i := 0; c.held() && i < len(c.teams); i++ {
-		set("gpu_workload_info", fmt.Sprint(slice, "|kind=pod|workload_namespace=", c.teams[i], "|workload_pod=p", c.job), 1)
+	for _, team := range g.holders() {
+		pod := fmt.Sprintf("|kind=pod|workload_namespace=%s|workload_pod=p%d", team, g.job)
+		set("gpu_workload_info", instance+pod, 1)
 	}
 }
 
-// account adds one interval to the truth, which is in hours by part, and by team and part.
-func (c *card) account(truth map[string]float64, seen bool) {
-	hours, part := scrapeEvery.Hours(), c.use
+// addHours adds one scrape interval to the truth, which has hours by part, and by team and part.
+func (g *scenarioGPU) addHours(truth map[string]float64, scraped bool) {
+	hours := scrapeEvery.Hours()
 	truth["owned"] += hours
-	truth["owned "+c.model] += hours
-	truth["kWh"] += c.watts() * hours / 1e3
-	if !seen {
+	truth["owned "+g.model] += hours
+	if !scraped {
 		truth["unobserved"] += hours
 		return
 	}
-	if c.model == "A100" && c.held() {
+	part := g.use
+	if g.inMIGMode() && g.allocated() {
 		truth["free"] += hours / 4
-		hours, part = hours*3/4, "unobserved"
+		hours = hours * 3 / 4
+		part = "unobserved"
 	}
 	truth[part] += hours
-	for i := 0; c.held() && i < len(c.teams); i++ {
-		truth[c.teams[i]+" "+part] += hours / float64(len(c.teams))
+	for _, team := range g.holders() {
+		truth[team+" "+part] += hours / float64(len(g.teams))
 	}
 }
 
-// liveThrough has three days go by, with all that gets in the way of counting.
-func liveThrough(p *past, start time.Time, length time.Duration) map[string]float64 {
-	var cards []*card
-	for i, model := range []string{"H100", "H100", "A100", "T4", "H100"} {
-		for k := range 3 {
-			cards = append(cards, &card{node: fmt.Sprint("n", i), model: model, uuid: fmt.Sprintf("GPU-%d-%d", i, k), joules: 1e9})
+// A scenarioTime is the time since the start of the range. Its methods are all that gets in the way of counting.
+type scenarioTime struct{ time.Duration }
+
+func (t scenarioTime) betweenHours(from, to float64) bool { return t.Hours() >= from && t.Hours() < to }
+
+func (t scenarioTime) prometheusDown() bool { return t.betweenHours(10, 13) }
+
+func (t scenarioTime) owns(node string) bool {
+	notYetBought := node == "n3" && t.Duration < 7*time.Hour
+	sold := node == "n4" && t.Duration > 50*time.Hour
+	return !notYetBought && !sold
+}
+
+func (t scenarioTime) reboots(node string) bool { return node == "n0" && t.Duration == 30*time.Hour }
+
+// downUntilTheEnd is an outage after which no energy counter is scraped again.
+func (t scenarioTime) downUntilTheEnd(node string) bool { return node == "n1" && t.Hours() >= 68 }
+
+func (t scenarioTime) exporterDown(node string) bool {
+	rebooting := node == "n0" && t.betweenHours(30, 30.1)
+	outage := node == "n1" && t.betweenHours(20, 25)
+	return rebooting || outage || t.downUntilTheEnd(node)
+}
+
+// targets returns the labels of each target that scrapes a node.
+func (t scenarioTime) targets(node string) []string {
+	scrapedTwice := node == "n0"
+	hasNewAddress := node == "n3" && t.Duration > 40*time.Hour
+	switch {
+	case scrapedTwice:
+		return []string{"|job=gputl|instance=" + node, "|job=again|instance=" + node}
+	case hasNewAddress:
+		return []string{"|job=gputl|instance=" + node + "b"}
+	}
+	return []string{"|job=gputl|instance=" + node}
+}
+
+func scenarioGPUs() []*scenarioGPU {
+	var gpus []*scenarioGPU
+	for node, model := range []string{"H100", "H100", "A100", "T4", "H100"} {
+		for index := range 3 {
+			gpus = append(gpus, &scenarioGPU{
+				node:   fmt.Sprint("n", node),
+				index:  index,
+				model:  model,
+				uuid:   fmt.Sprintf("GPU-%d-%d", node, index),
+				joules: 1e9,
+			})
 		}
 	}
-	truth, random := map[string]float64{}, rand.New(rand.NewPCG(1, 2))
+	return gpus
+}
+
+// writeScenario writes the scrapes from an hour before a range to its end, and returns the true totals of the range.
+func writeScenario(writer *remoteWriter, start time.Time, length time.Duration) map[string]float64 {
+	gpus := scenarioGPUs()
+	truth := map[string]float64{}
+	random := rand.New(rand.NewPCG(1, 2))
 	for elapsed := -time.Hour; elapsed < length; elapsed += scrapeEvery {
-		between := func(from, to float64) bool { return elapsed.Hours() >= from && elapsed.Hours() < to }
-		prometheusDown := between(10, 13)
-		for _, c := range cards {
-			if c.node == "n3" && elapsed < 7*time.Hour || c.node == "n4" && elapsed > 50*time.Hour { // It is bought, or sold.
+		now := scenarioTime{Duration: elapsed}
+		values := scrapeValues{}
+		for _, g := range gpus {
+			if !now.owns(g.node) {
 				continue
 			}
-			c.advance(random, elapsed+time.Hour)
-			if c.joules += c.watts() * scrapeEvery.Seconds(); c.node == "n0" && elapsed == 30*time.Hour { // A reboot.
-				c.joules = 0
+			g.advance(random, elapsed+time.Hour)
+			if now.reboots(g.node) {
+				g.joules = 0
 			}
-			down := c.node == "n1" && (between(20, 25) || between(68, 99)) || c.node == "n0" && between(30, 30.1)
-			targets := []string{"|job=gputl|instance=" + c.node}
-			switch {
-			case c.node == "n0": // It is scraped twice.
-				targets = append(targets, "|job=again|instance="+c.node)
-			case c.node == "n3" && elapsed > 40*time.Hour: // Its exporter has a new address.
-				targets[0] += "b"
-			}
-			for _, target := range targets {
-				if p.now["up"+target] = flag(!down); !down {
-					c.export(p.now, target)
+			up := !now.exporterDown(g.node)
+			for _, target := range now.targets(g.node) {
+				values["up"+target] = oneIf(up)
+				if up {
+					g.export(values, target)
 				}
 			}
-			if elapsed >= 0 {
-				c.account(truth, !down && !prometheusDown)
+			if elapsed < 0 {
+				continue
 			}
-			if c.node == "n1" && between(68, 99) { // No counter has told of this yet.
-				truth["kWh"] -= c.watts() * scrapeEvery.Hours() / 1e3
+			g.addHours(truth, up && !now.prometheusDown())
+			if !now.downUntilTheEnd(g.node) {
+				truth["kWh"] += g.watts() * scrapeEvery.Hours() / 1e3
 			}
 		}
-		if prometheusDown {
-			clear(p.now)
-		} else {
-			p.scraped(start.Add(elapsed))
+		if !now.prometheusDown() {
+			writer.write(start.Add(elapsed), values)
 		}
 	}
-	p.flush()
+	writer.flush()
 	return truth
 }
 
 func TestAssessAgainstTheTruth(t *testing.T) {
-	p := startConfigured(t, "", "--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=7d", "--storage.tsdb.max-block-duration=7d")
+	p := startConfigured(t, "", "--web.enable-remote-write-receiver",
+		"--storage.tsdb.min-block-duration=7d", "--storage.tsdb.max-block-duration=7d")
 	end := time.Date(2026, 7, 4, 0, 0, 0, 0, time.UTC)
-	truth := liveThrough(&past{t: t, url: p.url, now: map[string]float64{}}, end.Add(-72*time.Hour), 72*time.Hour)
+	start := end.Add(-72 * time.Hour)
+	truth := writeScenario(&remoteWriter{t: t, url: p.url}, start, end.Sub(start))
 	args := []string{"--range=3d", "--end=" + end.Format(time.RFC3339), "--price=H100=2.50", "--price=1"}
-	r := assessment(t, p, args...)
+	compareWithTruth(t, assessment(t, p, args...), truth)
 
+	// The metrics begin an hour before the three days. There are 12 GPUs then.
+	young := assessment(t, p, "--range=300d", "--end="+start.Format(time.RFC3339))
+	near(t, "owned in the first hour", young.Total.Owned, 12, 0.01)
+	Contains(t, "notes", fmt.Sprint(young.Notes), "only the last 1h")
+
+	args = append(args, "--step=1h")
+	Contains(t, "table", p.assess(t, "text", args...), "GPU-hours on 15 GPUs", "UNOBSERVED", "currency of --price")
+	Contains(t, "page", p.assess(t, "html", args...), "=1&#43;1 &lt;b&gt;")
+	records := Must(csv.NewReader(strings.NewReader(p.assess(t, "csv", args...))).ReadAll())
+	Contains(t, "CSV", fmt.Sprint(records), "'"+hostileTeam)
+}
+
+func compareWithTruth(t *testing.T, report assess.Report, truth map[string]float64) {
 	compare := func(name string, got float64) {
 		t.Helper()
 		t.Logf("%s: %.2f, truth %.2f", name, got, truth[name])
 		near(t, name, got, truth[name], 0.01)
 	}
-	Equal(t, "GPUs", r.Total.GPUs, 15)
-	compare("owned", r.Total.Owned)
-	compare("kWh", r.Total.EnergyKWh.Or(0))
-	for i, hours := range r.Total.Parts() {
+	Equal(t, "GPUs", report.Total.GPUs, 15)
+	compare("owned", report.Total.Owned)
+	compare("kWh", report.Total.EnergyKWh.Or(0))
+	for i, hours := range report.Total.Parts() {
 		compare(assess.PartNames[i], hours)
 	}
-	near(t, "cost", r.Total.Cost.Or(0), truth["owned"]+1.5*truth["owned H100"], 0.01)
-	for _, m := range r.Models {
-		compare("owned "+strings.TrimPrefix(m.Name, "NVIDIA "), m.Owned)
-		Equal(t, m.Name+" has idle hours", m.Idle > 0, m.Name != "NVIDIA A100")
-	}
-	Equal(t, "owners", len(r.Owners), 4)
-	for _, o := range r.Owners {
-		compare(o.Name+" used", o.Used)
-		compare(o.Name+" idle", o.Idle)
-		compare(o.Name+" unobserved", o.Unobserved)
+	near(t, "cost", report.Total.Cost.Or(0), truth["owned"]+1.5*truth["owned H100"], 0.01)
+
+	for _, model := range report.Models {
+		compare("owned "+strings.TrimPrefix(model.Name, "NVIDIA "), model.Owned)
+		if model.Name == "NVIDIA A100" {
+			Equal(t, "idle hours of "+model.Name, model.Idle, 0)
+		} else {
+			AtLeast(t, "idle hours of "+model.Name, model.Idle, 1)
+		}
 	}
 
-	// The metrics begin an hour before the three days. There are 12 GPUs then.
-	young := assessment(t, p, "--range=300d", "--end="+end.Add(-72*time.Hour).Format(time.RFC3339))
-	near(t, "owned in the first hour", young.Total.Owned, 12, 0.01)
-	has(t, fmt.Sprint(young.Notes), "only the last 1h")
-
-	args = append(args, "--step=1h")
-	table, page := p.gputl(t, append([]string{"assess"}, args...)...), p.gputl(t, append([]string{"assess", "-o", "html"}, args...)...)
-	has(t, table, "GPU-hours on 15 GPUs")
-	has(t, page, "=1&#43;1 &lt;b&gt;")
-	has(t, fmt.Sprint(Must(csv.NewReader(strings.NewReader(p.gputl(t, append([]string{"assess", "-o", "csv"}, args...)...))).ReadAll())), "'"+hostileTeam)
+	Equal(t, "owners", len(report.Owners), 4)
+	for _, owner := range report.Owners {
+		compare(owner.Name+" used", owner.Used)
+		compare(owner.Name+" idle", owner.Idle)
+		compare(owner.Name+" unobserved", owner.Unobserved)
+	}
 }

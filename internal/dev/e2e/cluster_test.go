@@ -14,11 +14,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gputl/gputl/health"
 	. "github.com/gputl/gputl/internal/dev/testkit"
 	"github.com/gputl/gputl/internal/fleet"
+	"github.com/gputl/gputl/internal/fleet/assess"
 )
 
-// Of 30 GPUs, 26 can be seen. Eleven of those are held, three idle, and one in MIG mode.
+// knownCluster has 30 GPUs, of which 26 can be scraped. Eleven of those are allocated: three of them are idle, and one
+// is in MIG mode.
 const knownCluster = `
 topology:
   nodePools:
@@ -42,7 +45,7 @@ simulation:
 
 func TestACluster(t *testing.T) {
 	t.Parallel()
-	_, address := startGPUSim(t, knownCluster, "--dcgm.enable", "--policy.dir=../../examples/policies")
+	_, address := startGPUSim(t, knownCluster, "--dcgm.enable", "--policy.dir=../../../examples/policies")
 	p := scrapeCluster(t, address, "1s")
 	p.await(t, "count(count_over_time(up[1m]) >= 12)", 7)
 	p.await(t, `count(gpu_health_state{state=~"unhealthy|degraded"} == 1)`, 2)
@@ -52,47 +55,61 @@ func TestACluster(t *testing.T) {
 	t.Run("assess", func(t *testing.T) {
 		total := assessment(t, p, "--range=5s").Total
 		for i, want := range [...]float64{6, 3, 15, 1, 1} {
-			near(t, fmt.Sprint("GPUs in part ", i), total.Parts()[i]*3600/5, want, 0.001)
+			near(t, assess.PartNames[i]+" GPUs", total.Parts()[i]*3600/5, want, 0.001)
 		}
 	})
 }
 
-func TestWhatIsOutOfSight(t *testing.T) {
+func TestNodesThatAreDownOrPaused(t *testing.T) {
 	t.Parallel()
 	p := startConfigured(t, "", "--web.enable-remote-write-receiver")
-	const finding, lost = "|check=xid|state=unhealthy|action=reboot_node|reason=xid_79|gpu=2", "|instance=lost|uuid=GPU-c"
-	has(t, shipped("alerts/health.yml"), "record: uuid:gpu_health_finding:last\n")
-	cluster := &past{t: t, url: p.url, now: map[string]float64{
-		"up|job=gputl|instance=down": 0, "uuid:gpu_health_finding:last|job=gputl|instance=down|uuid=GPU-a" + finding: 1,
-		"up|job=gputl|instance=mended": 1, "uuid:gpu_health_finding:last|job=gputl|instance=mended|uuid=GPU-b" + finding: 1,
-		"gpu_driver_paused|instance=resting": 1, "gpu_node_health_state|instance=resting|state=healthy": 1,
-		"gpu_info|model=A100" + lost: 1,
-	}}
-	for slice := range 7 {
-		cluster.now[fmt.Sprint("gpu_workload_info|user=ada|gpu_instance=", slice, lost)] = 1
-	}
-	cluster.scraped(time.Now())
-	cluster.flush()
+	const (
+		recordedFinding = "uuid:gpu_health_finding:last" +
+			"|check=xid|state=unhealthy|action=reboot_node|reason=xid_79|gpu=2"
+		lostGPU = "|instance=lost|uuid=GPU-c"
+	)
+	Contains(t, "alerts/health.yml", shipped("alerts/health.yml"), "record: uuid:gpu_health_finding:last\n")
+	values := scrapeValues{
+		"up|job=gputl|instance=down":                            0,
+		recordedFinding + "|job=gputl|instance=down|uuid=GPU-a": 1,
 
-	table := strings.Join(strings.Fields(p.gputl(t, "fleet")), " ")
-	has(t, table, "HELD BY down 2 unhealthy xid_79 reboot_node - down - unknown exporter_down none - Last known findings, of nodes that cannot be scraped: down ")
+		"up|job=gputl|instance=mended":                            1,
+		recordedFinding + "|job=gputl|instance=mended|uuid=GPU-b": 1,
+
+		"gpu_driver_paused|instance=resting":                   1,
+		"gpu_node_health_state|instance=resting|state=healthy": 1,
+
+		"gpu_info|model=A100" + lostGPU: 1,
+	}
+	for migInstance := range 7 {
+		values[fmt.Sprint("gpu_workload_info|user=ada|gpu_instance=", migInstance, lostGPU)] = 1
+	}
+	writer := remoteWriter{t: t, url: p.url}
+	writer.write(time.Now(), values)
+	writer.flush()
+
+	Contains(t, "table", singleSpaced(p.gputl(t, "fleet")), "HELD BY "+
+		"down 2 unhealthy xid_79 reboot_node - "+
+		"down - unknown exporter_down none - "+
+		"These nodes cannot be scraped, so their findings are the last known: down ")
 	paused := p.gputl(t, "fleet", "--match=instance=resting")
-	has(t, paused, "as they last were: resting")
-	Equal(t, "it says that nothing is wrong", strings.Contains(paused, "Nothing is wrong"), false)
+	Contains(t, "report of a paused node", paused, "last known state: resting")
+	Lacks(t, "report of a paused node", paused, "Nothing is wrong")
 
 	sums := map[string]float64{}
 	for _, d := range dashboards() {
 		for _, panel := range d.Panels {
-			for _, s := range p.vector(t, fill(panel.Targets[0].Expr)) {
-				sums[d.name+"/"+panel.Title] += float64(s.Value)
-			}
+			sums[d.name+"/"+panel.Title] = p.sum(t, fill(panel.Targets[0].Expr))
 		}
 	}
-	for _, name := range []string{"workloads/GPUs held", "fleet/Findings", "fleet/Nodes out of sight"} {
+	for _, name := range []string{"workloads/Allocated GPUs", "fleet/Findings", "fleet/Unobserved nodes"} {
 		near(t, name, sums[name], 1, 0)
 	}
 }
 
+func singleSpaced(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// gputl runs a command against this Prometheus, and returns its standard output.
 func (p prometheus) gputl(t testing.TB, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(binary("gputl"), append(args, "--prometheus="+p.url)...)
@@ -107,20 +124,21 @@ func (p prometheus) gputl(t testing.TB, args ...string) string {
 func testFleet(t *testing.T, p prometheus) {
 	var report fleet.Report
 	Check(json.Unmarshal([]byte(p.gputl(t, "fleet", "-o", "json")), &report))
-	Equal(t, "counts", fmt.Sprint(report.Nodes, report.GPUs), "map[degraded:0 healthy:4 unhealthy:1 unknown:1] map[degraded:1 healthy:24 unhealthy:1 unknown:0]")
+	type counts = map[health.State]int
+	DeepEqual(t, "nodes", report.Nodes, counts{"healthy": 4, "degraded": 0, "unknown": 1, "unhealthy": 1})
+	DeepEqual(t, "GPUs", report.GPUs, counts{"healthy": 24, "degraded": 1, "unknown": 0, "unhealthy": 1})
 	var order []string
 	for _, problem := range report.Problems {
 		order = append(order, fmt.Sprint(problem.Node, " ", problem.Index, " ", problem.Reason))
 	}
-	has(t, strings.Join(order, ", "), "h100-0 2 xid_48, t4-2  exporter_down, h100-0 1 ")
+	Contains(t, "problems", strings.Join(order, ", "), "h100-0 2 xid_48, t4-2  exporter_down, h100-0 1 ")
 
-	table := p.gputl(t, "fleet")
-	has(t, strings.Join(strings.Fields(table), " "), "h100-0 2 unhealthy xid_48 reset_gpu job 4711")
-	has(t, table, "Simulated nodes: 5.")
-	has(t, p.gputl(t, "fleet", "--match=node=t4-0"), "Nothing is wrong.")
+	table := singleSpaced(p.gputl(t, "fleet"))
+	Contains(t, "table", table, "h100-0 2 unhealthy xid_48 reset_gpu job 4711", "Simulated nodes: 5.")
+	Contains(t, "report of a healthy node", p.gputl(t, "fleet", "--match=node=t4-0"), "Nothing is wrong.")
 }
 
-// testGateway has TLS, a token, a tenant and a path, as Mimir may.
+// testGateway puts Prometheus behind TLS, a token, a tenant and a path, as Mimir may be.
 func testGateway(t *testing.T, p prometheus) {
 	proxy := http.StripPrefix("/prometheus", httputil.NewSingleHostReverseProxy(Must(url.Parse(p.url))))
 	gateway := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -131,21 +149,29 @@ func testGateway(t *testing.T, p prometheus) {
 		proxy.ServeHTTP(w, r)
 	}))
 	defer gateway.Close()
-	ca := "--tls.ca-file=" + WriteFile(t.TempDir(), "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gateway.Certificate().Raw})))
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gateway.Certificate().Raw})
+	ca := "--tls.ca-file=" + WriteFile(t.TempDir(), "ca.pem", string(certificate))
 	mimir := "--prometheus=" + gateway.URL + "/prometheus"
-	for want, args := range map[string][]string{
-		"xid_48":                {mimir, ca, "--tenant=gpus"},
-		"--tenant":              {mimir, ca},
-		"--tls.ca-file":         {mimir, "--tenant=gpus"},
-		"ends in /prometheus":   {"--prometheus=" + gateway.URL, ca, "--tenant=gpus"},
-		"nothing answers":       {"--prometheus=" + freeAddress()},
-		"no metrics of gputld":  {mimir, ca, "--tenant=gpus", `--match=node=x"} or up{a="`},
-		"must each be one line": {mimir, ca, "--tenant=a\r\nX-Admin: 1"},
+	for _, c := range []struct {
+		args   []string
+		status int
+		output string
+	}{
+		{args: []string{mimir, ca, "--tenant=gpus"}, status: 0, output: "xid_48"},
+		{args: []string{mimir, ca}, status: 1, output: "--tenant"},
+		{args: []string{mimir, "--tenant=gpus"}, status: 1, output: "--tls.ca-file"},
+		{args: []string{"--prometheus=" + gateway.URL, ca, "--tenant=gpus"}, status: 1, output: "ends in /prometheus"},
+		{args: []string{"--prometheus=" + freeAddress()}, status: 1, output: "nothing answers"},
+		{
+			args:   []string{mimir, ca, "--tenant=gpus", `--match=node=x"} or up{a="`},
+			status: 1, output: "no metrics of gputld",
+		},
+		{args: []string{mimir, ca, "--tenant=a\r\nX-Admin: 1"}, status: 2, output: "one line"},
 	} {
-		cmd := exec.Command(binary("gputl"), append([]string{"fleet"}, args...)...)
+		cmd := exec.Command(binary("gputl"), append([]string{"fleet"}, c.args...)...)
 		cmd.Env = append(os.Environ(), "GPUTL_BEARER_TOKEN=s3cret")
-		out, err := cmd.CombinedOutput()
-		has(t, string(out), want)
-		Equal(t, want+": it succeeds", err == nil, want == "xid_48")
+		output, _ := cmd.CombinedOutput() // The exit status is compared below.
+		Contains(t, "output of "+cmd.String(), string(output), c.output)
+		Equal(t, "exit status of "+cmd.String(), cmd.ProcessState.ExitCode(), c.status)
 	}
 }

@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
-	"math"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -40,7 +40,8 @@ type target struct {
 	Range              bool
 }
 
-func dashboards() (all []dashboard) {
+func dashboards() []dashboard {
+	var all []dashboard
 	for _, path := range Must(filepath.Glob("../../../dashboards/*.json")) {
 		d := dashboard{name: strings.TrimSuffix(filepath.Base(path), ".json")}
 		Check(json.Unmarshal([]byte(shipped("dashboards/"+d.name+".json")), &d))
@@ -49,36 +50,51 @@ func dashboards() (all []dashboard) {
 	return all
 }
 
-// fill does what Grafana would. Choices are pairs of a variable and its value; the others are at All.
+// fill replaces the variables of an expression, as Grafana would. Choices are pairs of a variable and its value.
+// The variables that they do not name are at All.
 func fill(expr string, choices ...string) string {
-	return strings.NewReplacer(append(choices, "$instance", "h100-0", "$__rate_interval", "1m", "$__range_s", "3600",
-		"$model", ".*", "$gpu", ".*", "$namespace", ".*", "$account", ".*", "$user", ".*")...).Replace(expr)
+	defaults := []string{
+		"$instance", "h100-0", "$__rate_interval", "1m", "$__range_s", "3600",
+		"$model", ".*", "$gpu", ".*", "$namespace", ".*", "$account", ".*", "$user", ".*",
+	}
+	return strings.NewReplacer(slices.Concat(choices, defaults)...).Replace(expr)
 }
 
-// ask returns the labels of each series of a panel's query.
-func (p prometheus) ask(t testing.TB, q target, span time.Duration) (labels []model.Metric) {
+// seriesOf returns the labels of each series that a panel's query gives.
+func (p prometheus) seriesOf(t testing.TB, query target, span time.Duration) []model.Metric {
 	t.Helper()
-	if !q.Range {
-		for _, s := range p.vector(t, fill(q.Expr)) {
-			labels = append(labels, s.Metric)
+	var labels []model.Metric
+	if !query.Range {
+		for _, sample := range p.vector(t, fill(query.Expr)) {
+			labels = append(labels, sample.Metric)
 		}
 		return labels
 	}
-	result, _, _, err := p.QueryRange(t.Context(), fill(q.Expr), v1.Range{Start: time.Now().Add(-span), End: time.Now(), Step: span / 60})
+	steps := v1.Range{Start: time.Now().Add(-span), End: time.Now(), Step: span / 60}
+	result, _, _, err := p.QueryRange(t.Context(), fill(query.Expr), steps)
 	if err != nil {
-		t.Fatalf("%s: %v", q.Expr, err)
+		t.Fatalf("%s: %v", query.Expr, err)
 	}
-	for _, s := range result.(model.Matrix) {
-		labels = append(labels, s.Metric)
+	for _, series := range result.(model.Matrix) {
+		labels = append(labels, series.Metric)
 	}
 	return labels
 }
 
+// sum adds up the values of all series of a query.
+func (p prometheus) sum(t testing.TB, query string) float64 {
+	t.Helper()
+	sum := 0.0
+	for _, sample := range p.vector(t, query) {
+		sum += float64(sample.Value)
+	}
+	return sum
+}
+
+// near is Near with a tolerance that is a share of the wanted value.
 func near(t *testing.T, what string, got, want, share float64) {
 	t.Helper()
-	if !(math.Abs(got-want) <= share*want+1e-9) {
-		t.Errorf("%s = %g, want %g", what, got, want)
-	}
+	Near(t, what, got, want, share*want+1e-9)
 }
 
 var (
@@ -87,73 +103,114 @@ var (
 )
 
 func testDashboards(t *testing.T, p prometheus) {
-	exprs := map[string]string{}
+	firstQueries := map[string]string{}
 	for _, d := range dashboards() {
 		Equal(t, "uid", d.UID, "gputl-"+d.name)
-		for _, v := range d.Templating.List {
-			if v.Type == "query" {
-				m := labelValues.FindStringSubmatch(fill(v.Query))
-				Equal(t, d.name+": variable "+v.Name+" has values", len(p.vector(t, "group by ("+m[2]+") ("+m[1]+") unless vector(0)")) > 0, true)
-			}
-		}
+		checkVariables(t, p, d)
 		for _, panel := range d.Panels {
 			name := d.name + "/" + panel.Title
-			exprs[name] = panel.Targets[0].Expr
-			Equal(t, name+" has a description, a unit and the data source",
-				panel.Description != "" && panel.FieldConfig.Defaults.Unit != "" && panel.Datasource.UID == "${datasource}", true)
+			firstQueries[name] = panel.Targets[0].Expr
 			checkPanel(t, p, name, panel)
 		}
 	}
+	checkValuesOfKnownCluster(t, p, firstQueries)
+}
 
-	const gib = 1 << 30
-	want := func(name string, value, share float64, choices ...string) {
-		t.Helper()
-		sum := 0.0
-		for _, s := range p.vector(t, fill(exprs[name], choices...)) {
-			sum += float64(s.Value)
+func checkVariables(t *testing.T, p prometheus, d dashboard) {
+	for _, variable := range d.Templating.List {
+		if variable.Type != "query" {
+			continue
 		}
-		near(t, name+strings.Join(choices, " "), sum, value, share)
-	}
-	for name, value := range map[string]float64{
-		"fleet/GPUs": 26, "fleet/Healthy": 24, "fleet/Degraded": 1, "fleet/Unhealthy": 1, "fleet/Unknown": 0, "fleet/Unhealthy nodes": 1, "fleet/Exporters down": 1, "fleet/Simulated nodes": 5,
-		"node/GPUs that answer": 8, "node/Not healthy": 2, "node/Allocated": 5,
-		"workloads/Workloads": 5, "workloads/GPUs held": 11, "workloads/Held but idle": 3, "workloads/Held, by namespace": 6, "workloads/Held, by account": 5,
-		"workloads/Idle, by namespace": 2, "workloads/Idle, by user": 1,
-	} {
-		want(name, value, 0)
-	}
-	want("workloads/GPUs held", 4, 0, "$account", "physics")
-	want("workloads/Held but idle", 2, 0, "$namespace", "ml")
-	for _, d := range []string{"assessment", "assessment-dcgm"} {
-		for title, value := range map[string]float64{"Total GPUs": 26, "Allocated GPUs": 11, "Allocation": 11.0 / 26, "Running GPU pods": 3, "Pending GPU pods": 3} {
-			want(d+"/"+title, value, 0)
-		}
-		want(d+"/Total GPUs", 8, 0, "$model", ".*T4")
-		want(d+"/Allocated GPUs", 0, 0, "$model", "none")
-		want(d+"/Average utilisation", (4*0.9+3*0.4)/24, 0.05)
-		want(d+"/Average utilisation", 3*0.4/8, 0.05, "$model", ".*T4")
-		want(d+"/Memory capacity", (16*80+8*16)*gib, 0.001, "$model", ".*(H100|T4).*")
-		// A busy GPU of the simulator fills 0.3 of its memory, and 0.6 more at full utilisation.
-		want(d+"/Memory in use", 4*(0.3+0.6*0.9)/16, 0.03, "$model", ".*H100.*")
+		match := labelValues.FindStringSubmatch(fill(variable.Query))
+		selector := match[1]
+		label := match[2]
+		values := p.vector(t, "group by ("+label+") ("+selector+") unless vector(0)")
+		AtLeast(t, d.name+": values of the variable "+variable.Name, len(values), 1)
 	}
 }
 
-// checkPanel wants a result, with each label that the panel shows.
+// checkPanel wants each query of a panel to have a result, with each label that the panel shows.
 func checkPanel(t *testing.T, p prometheus, name string, panel panel) {
-	for _, q := range panel.Targets {
-		series := p.ask(t, q, 20*time.Second)
-		Equal(t, name+" has a result", len(series) > 0, true)
-		var shown []string
-		for _, m := range legendLabel.FindAllStringSubmatch(q.LegendFormat, -1) {
-			shown = append(shown, m[1])
+	NotEqual(t, name+": description", panel.Description, "")
+	NotEqual(t, name+": unit", panel.FieldConfig.Defaults.Unit, "")
+	Equal(t, name+": data source", panel.Datasource.UID, "${datasource}")
+	for _, query := range panel.Targets {
+		series := p.seriesOf(t, query, 20*time.Second)
+		AtLeast(t, name+": series", len(series), 1)
+		present := model.Metric{}
+		for _, labels := range series {
+			maps.Copy(present, labels)
 		}
-		for _, transformation := range panel.Transformations {
-			shown = append(shown, transformation.Options.Include.Names...)
+		for _, label := range shownLabels(panel, query) {
+			// The node that fill chooses has no MIG instances and no pods.
+			ofMIGOrPods := label == "gpu_instance" || strings.HasPrefix(label, "workload_")
+			if ofMIGOrPods && strings.HasPrefix(name, "node/") {
+				continue
+			}
+			NotEqual(t, name+": label "+label, present[model.LabelName(label)], "")
 		}
-		for _, label := range shown {
-			// The node that is looked at has no slices and no pods.
-			optional := label == "Value" || strings.HasPrefix(name, "node/") && (label == "gpu_instance" || strings.HasPrefix(label, "workload_"))
-			Equal(t, name+" has the label "+label, optional || slices.ContainsFunc(series, func(m model.Metric) bool { return m[model.LabelName(label)] != "" }), true)
-		}
+	}
+}
+
+// shownLabels returns the labels in a query's legend and in its panel's columns.
+func shownLabels(panel panel, query target) []string {
+	var labels []string
+	for _, match := range legendLabel.FindAllStringSubmatch(query.LegendFormat, -1) {
+		labels = append(labels, match[1])
+	}
+	for _, transformation := range panel.Transformations {
+		labels = append(labels, transformation.Options.Include.Names...)
+	}
+	return slices.DeleteFunc(labels, func(column string) bool { return column == "Value" })
+}
+
+// checkValuesOfKnownCluster takes the first query of each panel, by the names of its dashboard and of the panel.
+func checkValuesOfKnownCluster(t *testing.T, p prometheus, queries map[string]string) {
+	want := func(name string, value, share float64, choices ...string) {
+		t.Helper()
+		what := strings.Join(append([]string{name}, choices...), " ")
+		near(t, what, p.sum(t, fill(queries[name], choices...)), value, share)
+	}
+	for name, value := range map[string]float64{
+		"fleet/GPUs":            26,
+		"fleet/Healthy":         24,
+		"fleet/Degraded":        1,
+		"fleet/Unhealthy":       1,
+		"fleet/Unknown":         0,
+		"fleet/Unhealthy nodes": 1,
+		"fleet/Exporters down":  1,
+		"fleet/Simulated nodes": 5,
+
+		"node/GPUs that answer": 8,
+		"node/Not healthy":      2,
+		"node/Allocated":        5,
+
+		"workloads/Workloads":               5,
+		"workloads/Allocated GPUs":          11,
+		"workloads/Allocated but idle":      3,
+		"workloads/Allocated, by namespace": 6,
+		"workloads/Allocated, by account":   5,
+		"workloads/Idle, by namespace":      2,
+		"workloads/Idle, by user":           1,
+	} {
+		want(name, value, 0)
+	}
+	want("workloads/Allocated GPUs", 4, 0, "$account", "physics")
+	want("workloads/Allocated but idle", 2, 0, "$namespace", "ml")
+
+	const gib = 1 << 30
+	for _, d := range []string{"assessment", "assessment-dcgm"} {
+		want(d+"/Total GPUs", 26, 0)
+		want(d+"/Total GPUs", 8, 0, "$model", ".*T4")
+		want(d+"/Allocated GPUs", 11, 0)
+		want(d+"/Allocated GPUs", 0, 0, "$model", "none")
+		want(d+"/Allocation", 11.0/26, 0)
+		want(d+"/Running GPU pods", 3, 0)
+		want(d+"/Pending GPU pods", 3, 0)
+		want(d+"/Mean utilisation", (4*0.9+3*0.4)/24, 0.05)
+		want(d+"/Mean utilisation", 3*0.4/8, 0.05, "$model", ".*T4")
+		want(d+"/Memory capacity", (16*80+8*16)*gib, 0.001, "$model", ".*(H100|T4).*")
+		// A busy GPU of the simulator fills 0.3 of its memory, and 0.6 more at full utilisation.
+		want(d+"/Memory in use", 4*(0.3+0.6*0.9)/16, 0.03, "$model", ".*H100.*")
 	}
 }

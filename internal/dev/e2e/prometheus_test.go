@@ -15,23 +15,30 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// A prometheus is a real one.
+// A prometheus is a real Prometheus server that a test has started.
 type prometheus struct {
 	v1.API
 	url string
 }
 
-// startPrometheus scrapes one target.
+// startPrometheus starts a Prometheus that scrapes one target.
 func startPrometheus(t *testing.T, target string) prometheus {
 	// The interval leaves room for the one scrape that waits 3 s for a hung GPU.
-	return startConfigured(t, fmt.Sprintf("global: {scrape_interval: 4s}\nscrape_configs: [{job_name: gputl, static_configs: [{targets: [%q]}]}]", target))
+	return startConfigured(t, fmt.Sprintf(`global: {scrape_interval: 4s}
+scrape_configs: [{job_name: gputl, static_configs: [{targets: [%q]}]}]`, target))
 }
 
 func startConfigured(t testing.TB, config string, flags ...string) prometheus {
-	dir, address := t.TempDir(), freeAddress()
-	Start(t, exec.Command(installed(t, "prometheus"),
-		append(flags, "--config.file="+WriteFile(dir, "prometheus.yml", config), "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address)...))
-	p := prometheus{v1.NewAPI(Must(api.NewClient(api.Config{Address: "http://" + address}))), "http://" + address}
+	dir := t.TempDir()
+	address := freeAddress()
+	flags = append(flags,
+		"--config.file="+WriteFile(dir, "prometheus.yml", config),
+		"--storage.tsdb.path="+dir+"/data",
+		"--web.listen-address="+address)
+	Start(t, exec.Command(installed(t, "prometheus"), flags...))
+
+	url := "http://" + address
+	p := prometheus{API: v1.NewAPI(Must(api.NewClient(api.Config{Address: url}))), url: url}
 	Eventually(t, "Prometheus is ready", func() bool {
 		_, _, _, err := p.Query(t.Context(), "1", time.Now())
 		return err == nil
@@ -45,16 +52,19 @@ func shippedRules() string {
 
 var listening = regexp.MustCompile(`"Listening on" address=(\S+)`)
 
-// startGPUSim returns the process and its URL.
+// startGPUSim starts gpusim, and returns the process and its URL.
 func startGPUSim(t testing.TB, topology string, flags ...string) (*Process, string) {
-	p := Start(t, exec.Command(binary("gpusim"), append(flags, "--web.listen-address=127.0.0.1:0", "--topology="+WriteFile(t.TempDir(), "topology.yaml", topology))...))
+	topologyFile := WriteFile(t.TempDir(), "topology.yaml", topology)
+	flags = append(flags, "--web.listen-address=127.0.0.1:0", "--topology="+topologyFile)
+	p := Start(t, exec.Command(binary("gpusim"), flags...))
 	return p, "http://" + awaitListener(t, p)
 }
 
-func awaitListener(t testing.TB, p *Process) (address string) {
-	Eventually(t, "it listens", func() bool { return p.Exited() || listening.MatchString(p.Log()) })
+// awaitListener waits until a process logs that it listens, and returns the address.
+func awaitListener(t testing.TB, p *Process) string {
+	Eventually(t, "the process listens", func() bool { return p.Exited() || listening.MatchString(p.Log()) })
 	if p.Exited() {
-		t.Fatal("it has ended")
+		t.Fatal("the process ended before it listened")
 	}
 	return listening.FindStringSubmatch(p.Log())[1]
 }

@@ -16,50 +16,77 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// A past writes days of scrapes into Prometheus, with the marks by which it ends a series.
-type past struct {
-	t   *testing.T
-	url string
-	// These are by the series, written as "name|label=value|...".
-	before, now map[string]float64
-	request     []byte
+// A scrapeValues has the value of each series at one time. A series is written as "name|label=value|...".
+type scrapeValues map[string]float64
+
+// A remoteWriter writes days of scrapes into Prometheus. It ends a series with a stale marker, as a real scrape does.
+type remoteWriter struct {
+	t        *testing.T
+	url      string
+	previous scrapeValues
+	// request is the WriteRequest that has not been sent yet.
+	request []byte
 }
 
-var stale = math.Float64frombits(0x7ff0000000000002)
+var staleMarker = math.Float64frombits(0x7ff0000000000002)
 
-func field(to []byte, number protowire.Number, content []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(to, number, protowire.BytesType), content)
-}
-
-// scraped stores now as one scrape of all targets.
-func (p *past) scraped(at time.Time) {
-	all := maps.Clone(p.now)
-	for series := range p.before {
-		if _, still := all[series]; !still {
-			all[series] = stale
+// write adds a scrape. It is not certain to be in Prometheus before flush is called.
+func (w *remoteWriter) write(at time.Time, values scrapeValues) {
+	samples := maps.Clone(values)
+	for series := range w.previous {
+		if _, continues := values[series]; !continues {
+			samples[series] = staleMarker
 		}
 	}
-	for series, value := range all {
-		var encoded []byte
-		for _, pair := range slices.Sorted(strings.SplitSeq("__name__="+series, "|")) {
-			name, text, _ := strings.Cut(pair, "=")
-			encoded = field(encoded, 1, field(field(nil, 1, []byte(name)), 2, []byte(text)))
-		}
-		sample := protowire.AppendFixed64(protowire.AppendTag(nil, 1, protowire.Fixed64Type), math.Float64bits(value))
-		sample = protowire.AppendVarint(protowire.AppendTag(sample, 2, protowire.VarintType), uint64(at.UnixMilli()))
-		p.request = field(p.request, 1, field(encoded, 2, sample))
+	w.previous = values
+	for series, value := range samples {
+		w.request = appendMessage(w.request, requestTimeSeries, encodeTimeSeries(series, value, at))
 	}
-	if p.before, p.now = p.now, map[string]float64{}; len(p.request) > 1<<20 {
-		p.flush()
+	const batchBytes = 1 << 20
+	if len(w.request) > batchBytes {
+		w.flush()
 	}
 }
 
-func (p *past) flush() {
-	request := Must(http.NewRequest(http.MethodPost, p.url+"/api/v1/write", bytes.NewReader(snappy.Encode(nil, p.request))))
+func (w *remoteWriter) flush() {
+	body := bytes.NewReader(snappy.Encode(nil, w.request))
+	request := Must(http.NewRequest(http.MethodPost, w.url+"/api/v1/write", body))
 	request.Header.Set("Content-Type", "application/x-protobuf")
 	request.Header.Set("Content-Encoding", "snappy")
-	if status, body := Do(p.t, http.DefaultClient, request); status != http.StatusNoContent {
-		p.t.Fatalf("remote write: %d %s", status, body)
+	if status, answer := Do(w.t, http.DefaultClient, request); status != http.StatusNoContent {
+		w.t.Fatalf("remote write: %d %s", status, answer)
 	}
-	p.request = nil
+	w.request = nil
+}
+
+// These are the field numbers of the remote write protocol, each named for its message and its field.
+const (
+	requestTimeSeries = 1
+	timeSeriesLabel   = 1
+	timeSeriesSample  = 2
+	labelName         = 1
+	labelValue        = 2
+	sampleValue       = 1
+	sampleTimestamp   = 2
+)
+
+func encodeTimeSeries(series string, value float64, at time.Time) []byte {
+	var encoded []byte
+	for _, pair := range slices.Sorted(strings.SplitSeq("__name__="+series, "|")) {
+		name, text, _ := strings.Cut(pair, "=")
+		label := appendMessage(nil, labelName, []byte(name))
+		label = appendMessage(label, labelValue, []byte(text))
+		encoded = appendMessage(encoded, timeSeriesLabel, label)
+	}
+	sample := protowire.AppendTag(nil, sampleValue, protowire.Fixed64Type)
+	sample = protowire.AppendFixed64(sample, math.Float64bits(value))
+	sample = protowire.AppendTag(sample, sampleTimestamp, protowire.VarintType)
+	sample = protowire.AppendVarint(sample, uint64(at.UnixMilli()))
+	return appendMessage(encoded, timeSeriesSample, sample)
+}
+
+// appendMessage appends a field that is a message or a string.
+func appendMessage(to []byte, number protowire.Number, content []byte) []byte {
+	to = protowire.AppendTag(to, number, protowire.BytesType)
+	return protowire.AppendBytes(to, content)
 }
