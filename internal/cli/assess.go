@@ -46,7 +46,7 @@ func declareAssess(d declarer) {
 	d.queries(cmd, "5m", func(e *env, client *promquery.Client) error {
 		request, err := flags.request()
 		if err != nil {
-			return exit{status: 2, err: err}
+			return badUsage(err)
 		}
 		report, err := assess.Run(e.ctx, client, request)
 		if err != nil {

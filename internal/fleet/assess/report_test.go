@@ -9,15 +9,15 @@ import (
 )
 
 func TestNamesStayTextInASpreadsheet(t *testing.T) {
-	for name, want := range map[string]string{
-		"=1+1":   "'=1+1",
-		" @a":    " '@a",
-		"a;\"-1": "a;\"'-1",
-		"\t=a":   "\ufffd=a",
-		"a-b=c":  "a-b=c",
-		"図":      "図",
+	for _, c := range []struct{ name, want string }{
+		{name: "=1+1", want: "'=1+1"},
+		{name: " @a", want: " '@a"},
+		{name: "a;\"-1", want: "a;\"'-1"},
+		{name: "\t=a", want: "\ufffd=a"},
+		{name: "a-b=c", want: "a-b=c"},
+		{name: "図", want: "図"},
 	} {
-		Equal(t, name+" escaped", escapeFormula(name), want)
+		Equal(t, c.name+" escaped", escapeFormula(c.name), c.want)
 	}
 }
 
