@@ -94,7 +94,7 @@ func (p problem) stepForAction(action health.Action) nextStep {
 		return nextStep{text: "No reset or reboot is known to help. " +
 			"If the Xid comes again, send the vendor the output of nvidia-bug-report.sh."}
 	}
-	return nextStep{text: "See to what is named above."}
+	return nextStep{text: "Deal with the cause that the finding names."}
 }
 
 func (p problem) restartStep() nextStep {
