@@ -74,6 +74,16 @@ func readPEMFile(flag, path string) (string, error) {
 	return string(data), nil
 }
 
+// bearerOrBasicAuth returns an authenticator for a bearer token. If the token is empty, it does as basicAuth does.
+func (c *connection) bearerOrBasicAuth(token string) (authenticator, error) {
+	if token == "" {
+		return c.basicAuth()
+	}
+	return func(next http.RoundTripper) http.RoundTripper {
+		return promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", promconfig.NewInlineSecret(token), next)
+	}, nil
+}
+
 // basicAuth returns an authenticator for --user and its password, or nil if there is no --user.
 func (c *connection) basicAuth() (authenticator, error) {
 	password, err := c.password()

@@ -57,26 +57,6 @@ func (f *prometheusFlags) client(c *connection) (*promquery.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	header, err := f.header(c)
-	if err != nil {
-		return nil, err
-	}
-	client, err := promquery.New(promquery.Config{
-		URL:     f.url,
-		TLS:     tlsConfig,
-		Header:  header,
-		Match:   f.match,
-		Timeout: f.timeout,
-		Warn:    newPartialAnswerWarner(),
-	})
-	if err != nil {
-		return nil, badUsage(err)
-	}
-	return client, nil
-}
-
-// header returns the credentials and the tenant that go with each query. A bearer token comes before --user.
-func (f *prometheusFlags) header(c *connection) (http.Header, error) {
 	token, err := f.bearerToken()
 	if err != nil {
 		return nil, err
@@ -84,18 +64,27 @@ func (f *prometheusFlags) header(c *connection) (http.Header, error) {
 	if err := f.checkHeaders(token); err != nil {
 		return nil, badUsage(err)
 	}
-	request := http.Request{Header: http.Header{}}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	} else if password, err := c.password(); err != nil {
+	authenticate, err := c.bearerOrBasicAuth(token)
+	if err != nil {
 		return nil, err
-	} else if c.user != "" {
-		request.SetBasicAuth(c.user, password)
 	}
+	header := http.Header{}
 	if f.tenant != "" {
-		request.Header.Set(f.tenantHeader, f.tenant)
+		header.Set(f.tenantHeader, f.tenant)
 	}
-	return request.Header, nil
+	client, err := promquery.New(promquery.Config{
+		URL:          f.url,
+		TLS:          tlsConfig,
+		Authenticate: authenticate,
+		Header:       header,
+		Match:        f.match,
+		Timeout:      f.timeout,
+		Warn:         newPartialAnswerWarner(),
+	})
+	if err != nil {
+		return nil, badUsage(err)
+	}
+	return client, nil
 }
 
 func (f *prometheusFlags) checkHeaders(token string) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/api"
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
 
 	"github.com/gputl/gputl/internal/fleet/promql"
@@ -25,6 +26,8 @@ type Config struct {
 	// URL may lack a scheme, which is then https if TLS is set and http otherwise.
 	URL string
 	TLS *tls.Config
+	// Authenticate wraps the transport so that each request carries credentials. They replace any that URL has.
+	Authenticate func(http.RoundTripper) http.RoundTripper
 	// Header is sent with every request.
 	Header http.Header
 	// Match lists label=value pairs that every series must have.
@@ -54,10 +57,11 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = config.TLS
+	if config.Authenticate != nil {
+		address.User = nil
+	}
 	httpClient := &http.Client{
-		Transport: headerTransport{next: transport, header: config.Header},
+		Transport: newTransport(config),
 		Timeout:   config.Timeout,
 		// Redirects are not followed, because the token would go to wherever they point.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -105,18 +109,18 @@ func parseMatch(pairs []string) (promql.Scope, error) {
 	return scope, nil
 }
 
-// A headerTransport adds fixed headers to every request.
-type headerTransport struct {
-	next   http.RoundTripper
-	header http.Header
-}
-
-func (t headerTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	for name, values := range t.header {
-		request.Header[name] = values
+func newTransport(config Config) http.RoundTripper {
+	base := http.DefaultTransport.(*http.Transport).Clone()
+	base.TLSClientConfig = config.TLS
+	headers := &promconfig.Headers{Headers: map[string]promconfig.Header{}}
+	for name, values := range config.Header {
+		headers.Headers[name] = promconfig.Header{Values: values}
 	}
-	return t.next.RoundTrip(request)
+	transport := promconfig.NewHeadersRoundTripper(headers, base)
+	if config.Authenticate != nil {
+		return config.Authenticate(transport)
+	}
+	return transport
 }
 
 // String returns the server's URL, with no password.
