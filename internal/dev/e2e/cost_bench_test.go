@@ -17,7 +17,7 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// An exporter is one whose cost is measured from outside.
+// An exporter is a running process whose cost is measured from outside.
 type exporter struct {
 	url   string
 	proc  procfs.Proc
@@ -25,13 +25,19 @@ type exporter struct {
 }
 
 func newExporter(address string, p *Process, meter *fakenvml.Meter) exporter {
-	return exporter{"http://" + address + "/metrics", Must(procfs.NewProc(p.Cmd.Process.Pid)), meter}
+	return exporter{
+		url:   "http://" + address + "/metrics",
+		proc:  Must(procfs.NewProc(p.Cmd.Process.Pid)),
+		meter: meter,
+	}
 }
 
-// startOurs has health, the example policies and a registration for each GPU.
+// startOurs starts a gputld with health checks, the example policies and a registration for each GPU.
 func startOurs(b *testing.B, library string, args ...string) (e exporter, gpus int) {
-	meter, state := Must(fakenvml.NewMeter(b.TempDir(), library)), ShortTempDir(b)
-	cmd := DaemonCommand(b, binary("gputld"), append(args, "--policy.dir=../../examples/policies", "--state.dir="+state)...)
+	meter := Must(fakenvml.NewMeter(b.TempDir(), library))
+	state := ShortTempDir(b)
+	args = append(args, "--policy.dir=../../../examples/policies", "--state.dir="+state)
+	cmd := DaemonCommand(b, binary("gputld"), args...)
 	cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH="+meter.Dir)
 	d := StartDaemon(b, cmd)
 	Eventually(b, "it has GPUs", func() bool {
@@ -39,12 +45,13 @@ func startOurs(b *testing.B, library string, args ...string) (e exporter, gpus i
 		return gpus > 0
 	})
 	for i := range gpus {
-		gputl(b, state, "register", fmt.Sprint(i), fmt.Sprint("--name=gpu-", i), "--pool=production", "--tags=high-perf,ml")
+		name := fmt.Sprint("gpu-", i)
+		gputl(b, state, "register", fmt.Sprint(i), "--name="+name, "--pool=production", "--tags=high-perf,ml")
 	}
 	return newExporter(d.Web, d.Process, meter), gpus
 }
 
-// scrape asks as Prometheus does, for gzip too.
+// scrape asks for the metrics as Prometheus does, with gzip.
 func (e exporter) scrape(b *testing.B) string {
 	status, body := Get(b, e.url)
 	Equal(b, "status", status, http.StatusOK)
@@ -59,41 +66,50 @@ func (e exporter) cpuSeconds() (seconds float64) {
 	return seconds
 }
 
-// A cost is for one scrape, with all that the exporter does in between.
+// A cost is that of one scrape, with all that the exporter does between two scrapes.
 type cost struct{ calls, cpuMs, wallMs, residentMiB, series float64 }
 
 // measure scrapes the exporters in turn, each no sooner than 250 ms after its last answer.
 func measure(b *testing.B, scrapes int, exporters ...exporter) []cost {
-	costs, times := make([]cost, len(exporters)), make([][]float64, len(exporters))
+	callsBefore := make([]float64, len(exporters))
+	cpuSecondsBefore := make([]float64, len(exporters))
 	for i, e := range exporters {
-		costs[i] = cost{calls: float64(Must(e.meter.Calls())), cpuMs: e.cpuSeconds()}
+		callsBefore[i] = float64(Must(e.meter.Calls()))
+		cpuSecondsBefore[i] = e.cpuSeconds()
 	}
+	wallMs := make([][]float64, len(exporters))
 	for range scrapes {
 		for i, e := range exporters {
 			time.Sleep(250 * time.Millisecond / time.Duration(len(exporters)))
 			start := time.Now()
 			e.scrape(b)
-			times[i] = append(times[i], time.Since(start).Seconds()*1e3)
+			wallMs[i] = append(wallMs[i], time.Since(start).Seconds()*1e3)
 		}
 	}
+	costs := make([]cost, len(exporters))
 	for i, e := range exporters {
-		slices.Sort(times[i])
+		slices.Sort(wallMs[i])
 		costs[i] = cost{
-			calls: (float64(Must(e.meter.Calls())) - costs[i].calls) / float64(scrapes), cpuMs: 1e3 * (e.cpuSeconds() - costs[i].cpuMs) / float64(scrapes),
-			wallMs: times[i][scrapes/2], residentMiB: float64(Must(e.proc.NewStatus()).VmRSS) / (1 << 20), series: float64(len(Scrape(e.scrape(b)).Values(""))),
+			calls:       (float64(Must(e.meter.Calls())) - callsBefore[i]) / float64(scrapes),
+			cpuMs:       1e3 * (e.cpuSeconds() - cpuSecondsBefore[i]) / float64(scrapes),
+			wallMs:      wallMs[i][scrapes/2],
+			residentMiB: float64(Must(e.proc.NewStatus()).VmRSS) / (1 << 20),
+			series:      float64(len(Scrape(e.scrape(b)).Values(""))),
 		}
 	}
 	return costs
 }
 
-// BenchmarkPeer compares gputld with $PEER, which is nvidia_gpu_exporter, on the library $NVML or else on our fake one.
+// BenchmarkPeer compares gputld with $PEER, which is nvidia_gpu_exporter. Both use the library $NVML, or else the
+// fake one.
 func BenchmarkPeer(b *testing.B) {
 	if os.Getenv("PEER") == "" {
 		b.Fatal("PEER must name the binary of nvidia_gpu_exporter, built with cgo")
 	}
 	library := Must(filepath.Abs(cmp.Or(os.Getenv("NVML"), nvml.New(b).Path)))
 	ours, gpus := startOurs(b, library)
-	meter, address := Must(fakenvml.NewMeter(b.TempDir(), library)), freeAddress()
+	meter := Must(fakenvml.NewMeter(b.TempDir(), library))
+	address := freeAddress()
 	cmd := exec.Command(os.Getenv("PEER"), "--collect.backend=nvml", "--web.listen-address="+address)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+meter.Dir)
 	process := Start(b, cmd)
@@ -108,7 +124,9 @@ func BenchmarkPeer(b *testing.B) {
 
 	table := fmt.Sprintf("%d GPUs\n%-28s %8s %8s %6s", gpus, "", "ours", "peer", "ratio")
 	row := func(name string, costs []cost, get func(cost) float64) {
-		table += fmt.Sprintf("\n%-28s %8.2f %8.2f %6.3f", name, get(costs[0]), get(costs[1]), get(costs[0])/get(costs[1]))
+		ourCost := get(costs[0])
+		peerCost := get(costs[1])
+		table += fmt.Sprintf("\n%-28s %8.2f %8.2f %6.3f", name, ourCost, peerCost, ourCost/peerCost)
 	}
 	row("NVML calls per GPU", quick, func(c cost) float64 { return c.calls / float64(gpus) })
 	row("Scrape at 1 ms a call, ms", slow, func(c cost) float64 { return c.wallMs })
@@ -124,13 +142,20 @@ func BenchmarkScale(b *testing.B) {
 	for _, size := range [][2]int{{8, 16}, {80, 160}, {8, 104}, {8, 1000}} {
 		gpus, processes := size[0], size[1]
 		b.Run(fmt.Sprintf("gpus=%d_processes=%d", gpus, processes), func(b *testing.B) {
-			lib, proc := nvml.New(b), b.TempDir()
+			lib := nvml.New(b)
+			proc := b.TempDir()
 			lib.H100s(gpus)
 			lib.All().Set("compute.count", int64(processes/gpus))
 			for i := range processes {
-				pid, key := 1000+i, fmt.Sprint("compute.", i/gpus)
-				lib.GPU(i % gpus).SetAll(map[string]int64{key + ".pid": int64(pid), key + ".memory": 100 * fakenvml.MiB, key + ".utilization": 1})
-				WriteFile(proc, fmt.Sprint(pid, "/cgroup"), fmt.Sprintf("0::/system.slice/slurmstepd.scope/job_%d/step_0\n", pid))
+				pid := 1000 + i
+				key := fmt.Sprint("compute.", i/gpus)
+				lib.GPU(i % gpus).SetAll(map[string]int64{
+					key + ".pid":         int64(pid),
+					key + ".memory":      100 * fakenvml.MiB,
+					key + ".utilization": 1,
+				})
+				cgroup := fmt.Sprintf("0::/system.slice/slurmstepd.scope/job_%d/step_0\n", pid)
+				WriteFile(proc, fmt.Sprint(pid, "/cgroup"), cgroup)
 				WriteFile(proc, fmt.Sprint(pid, "/status"), "Uid:\t0\t0\t0\t0\n")
 				WriteFile(proc, fmt.Sprint(pid, "/comm"), "python\n")
 			}
@@ -138,9 +163,11 @@ func BenchmarkScale(b *testing.B) {
 			measure(b, 8, ours)
 			c := measure(b, 60, ours)[0]
 			Equal(b, "workloads", len(Scrape(ours.scrape(b)).Values("gpu_workload_info")), processes)
-			for unit, v := range map[string]float64{"calls/GPU": c.calls / float64(gpus), "cpu-ms": c.cpuMs, "MiB": c.residentMiB, "series": c.series, "ns/op": 0} {
-				b.ReportMetric(v, unit)
-			}
+			b.ReportMetric(c.calls/float64(gpus), "calls/GPU")
+			b.ReportMetric(c.cpuMs, "cpu-ms")
+			b.ReportMetric(c.residentMiB, "MiB")
+			b.ReportMetric(c.series, "series")
+			b.ReportMetric(0, "ns/op")
 		})
 	}
 }

@@ -45,7 +45,7 @@ func TestPrometheusScrapesThroughNVML(t *testing.T) {
 	p.await(t, `count(gpu_temperature_celsius)`, 7)
 	p.await(t, `count(increase(gpu_xid_events_total[1m]) > 0)`, 1)
 	status := run(t, exec.Command(binary("gputl"), "--server", d.API, "status", "3"))
-	Equal(t, "gputl names the fault", strings.Contains(status, "fallen off the bus"), true)
+	Contains(t, "the status of the lost GPU", status, "fallen off the bus")
 
 	lib.GPU(3).Heal()
 	lib.GPU(5).Hang(fakenvml.Any)
@@ -58,13 +58,16 @@ func TestPrometheusScrapesThroughNVML(t *testing.T) {
 }
 
 func TestBinaryStartsWithNoDriver(t *testing.T) {
-	Equal(t, "--version", strings.HasPrefix(run(t, exec.Command(binary("gputld"), "--version")), "gputld, version "), true)
+	Matches(t, "--version", run(t, exec.Command(binary("gputld"), "--version")), "^gputld, version ")
 	f := Must(elf.Open(binary("gputld")))
 	defer func() { _ = f.Close() }()
-	for tag, now := range map[elf.DynTag]uint64{elf.DT_FLAGS: uint64(elf.DF_BIND_NOW), elf.DT_FLAGS_1: uint64(elf.DF_1_NOW), elf.DT_BIND_NOW: 0} {
-		for _, value := range Must(f.DynValue(tag)) {
-			Equal(t, fmt.Sprint(tag, " binds symbols at once"), now == 0 || value&now != 0, false)
-		}
+	// Each of these three would bind NVML's symbols at the start, which fails on a machine with no driver.
+	Equal(t, "DT_BIND_NOW entries", len(Must(f.DynValue(elf.DT_BIND_NOW))), 0)
+	for _, flags := range Must(f.DynValue(elf.DT_FLAGS)) {
+		Equal(t, "DF_BIND_NOW in DT_FLAGS", flags&uint64(elf.DF_BIND_NOW), 0)
+	}
+	for _, flags := range Must(f.DynValue(elf.DT_FLAGS_1)) {
+		Equal(t, "DF_1_NOW in DT_FLAGS_1", flags&uint64(elf.DF_1_NOW), 0)
 	}
 }
 
@@ -73,10 +76,9 @@ func TestEmbeddingExample(t *testing.T) {
 	example := filepath.Join(t.TempDir(), "embed")
 	run(t, exec.Command("go", "build", "-C", "../../..", "-o", example, "./examples/embed"))
 	linked := run(t, exec.Command("go", "version", "-m", example))
-	for _, module := range []string{"starlark", "grpc", "k8s.io", "kingpin"} {
-		Equal(t, "it links "+module, strings.Contains(linked, module), false)
-	}
-	lib, address := nvml.New(t), freeAddress()
+	Lacks(t, "the list of linked modules", linked, "starlark", "grpc", "k8s.io", "kingpin")
+	lib := nvml.New(t)
+	address := freeAddress()
 	lib.GPU(1).Set("compute.count", 0)
 	cmd := exec.Command(example, "-listen", address)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+filepath.Dir(lib.Path))
@@ -93,7 +95,7 @@ func TestHardwareTestBinary(t *testing.T) {
 	t.Parallel()
 	lib := nvml.New(t)
 	lib.H100s(1)
-	for temperature, passes := range map[int]bool{60: true, 75: false} {
+	for temperature, shouldPass := range map[int]bool{60: true, 75: false} {
 		smi := WriteFile(t.TempDir(), "nvidia-smi", fmt.Sprintf(`#!/bin/sh
 cat <<END
 Driver Version : 580.105.08
@@ -109,7 +111,9 @@ GPU %s
         GPU Current Temp : %d C
 END`, fakenvml.PCIBusID(0), fakenvml.UUID(0), temperature))
 		out, err := exec.Command(binary("gputl-test-gpu"), "-library", lib.Path, "-smi", smi).CombinedOutput()
-		if passes != (err == nil) || passes == strings.Contains(string(out), "DIFFERS") {
+		passed := err == nil
+		foundDifference := strings.Contains(string(out), "DIFFERS")
+		if passed != shouldPass || foundDifference == shouldPass {
 			t.Errorf("with nvidia-smi at %d °C: %v\n%s", temperature, err, out)
 		}
 	}

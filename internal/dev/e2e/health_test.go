@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/gputl/gputl/internal/dev/fakenvml"
@@ -12,10 +11,12 @@ import (
 
 func TestFaultResetAndBackInService(t *testing.T) {
 	t.Parallel()
-	lib, dir := nvml.New(t), ShortTempDir(t)
+	lib := nvml.New(t)
+	dir := ShortTempDir(t)
 	lib.All().SetAll(map[string]int64{"field.83": 9e12, "pcie.generation": 5})
 	log := WriteFile(dir, "kmsg", "")
-	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--nvml.library="+lib.Path, "--state.dir="+dir, "--kmsg.path="+log))
+	d := StartDaemon(t, DaemonCommand(t, binary("gputld"),
+		"--nvml.library="+lib.Path, "--state.dir="+dir, "--kmsg.path="+log))
 	gputl := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(binary("gputl"), args...)
 		cmd.Env = append(os.Environ(), "GPUTLD_STATE_DIR="+dir) // It finds the socket there.
@@ -28,7 +29,8 @@ func TestFaultResetAndBackInService(t *testing.T) {
 	p.await(t, `gpu_health_finding{gpu="3", state="unhealthy", action="reset_gpu", reason="xid_119"}`, 1)
 	p.await(t, `count(increase(gpu_xid_events_total[1m]) > 0)`, 1)
 	Equal(t, "exit status of check", Start(t, gputl("check")).Wait(t), 1)
-	Equal(t, "the advice has the command", strings.Contains(run(t, gputl("health")), "gputl pause -- nvidia-smi --gpu-reset -i "+fakenvml.PCIBusID(3)), true)
+	resetCommand := "gputl pause -- nvidia-smi --gpu-reset -i " + fakenvml.PCIBusID(3)
+	Contains(t, "the advice", run(t, gputl("health")), resetCommand)
 
 	// The command stands in for the reset, and waits until the test has done that.
 	pause := Start(t, gputl("pause", "--", "sh", "-c", `until [ -e "$0/done" ]; do sleep 0.1; done`, dir))

@@ -15,8 +15,8 @@ import (
 
 const chart = "../../../deploy/helm/gputl"
 
-// The Prometheus Operator's two kinds, with no schema.
-const definition = `---
+// operatorCRD defines one of the Prometheus Operator's kinds, with no schema. It takes the kind and its singular name.
+const operatorCRD = `---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %[2]ss.monitoring.coreos.com}
@@ -24,13 +24,19 @@ spec:
   group: monitoring.coreos.com
   scope: Namespaced
   names: {kind: %[1]s, plural: %[2]ss}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 `
 
 func testHelm(k kube) {
 	t := k.T
-	k.do("kubectl", fmt.Sprintf(definition, "ServiceMonitor", "servicemonitor")+fmt.Sprintf(definition, "PrometheusRule", "prometheusrule")+
-		"---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}", "create", "-f-")
+	prerequisites := fmt.Sprintf(operatorCRD, "ServiceMonitor", "servicemonitor") +
+		fmt.Sprintf(operatorCRD, "PrometheusRule", "prometheusrule") +
+		"---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}"
+	k.do("kubectl", prerequisites, "create", "-f-")
 	k.ctl("wait", "--for=condition=Established", "crd", "--all")
 	k.addNode("gpu", `nvidia.com/gpu.present: "true", nvidia.com/gpu.deploy.client: "true"`, "")
 	k.addNode("cpu", "", "")
@@ -40,14 +46,16 @@ func testHelm(k kube) {
 	}
 	running := func(nodes string) {
 		t.Helper()
-		k.await(nodes, "get", "pods", "--field-selector=status.phase=Running", "--sort-by=.spec.nodeName", "-o=jsonpath={.items[*].spec.nodeName}")
+		k.await(nodes, "get", "pods", "--field-selector=status.phase=Running", "--sort-by=.spec.nodeName",
+			"-o=jsonpath={.items[*].spec.nodeName}")
 	}
 	const security = "-o=jsonpath={.spec.template.spec.containers[0].securityContext}"
 	lib := nvml.New(t)
 
 	install("{}")
 	running("gpu")
-	Equal(t, "privileges", k.ctl("get", "daemonset", "gputl", security), `{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}`)
+	Equal(t, "privileges", k.ctl("get", "daemonset", "gputl", security),
+		`{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}`)
 	d, _ := k.startPod(nil, "LD_LIBRARY_PATH="+filepath.Dir(lib.Path))
 	d.Await(t, "gpu_up", 1, 1, 1, 1, 1, 1, 1, 1)
 	d.Stop(t)
@@ -62,15 +70,20 @@ dcgm: {counters: "DCGM_FI_DEV_FB_TOTAL, gauge, \"{{ x }}\""}
 serviceMonitor: {enabled: true}
 prometheusRule: {enabled: true, runbookUrl: "https://wiki.example/gpus"}
 dashboards: {enabled: true}`, shipped("examples/policies/basic.gsky")))
-	d, state := k.startPod(map[string]string{"/opt/nvidia": filepath.Dir(lib.Path), "/var/log": filepath.Dir(WriteFile(t.TempDir(), "kern.log", ""))})
+	d, state := k.startPod(map[string]string{
+		"/opt/nvidia": filepath.Dir(lib.Path),
+		"/var/log":    filepath.Dir(WriteFile(t.TempDir(), "kern.log", "")),
+	})
 	d.Await(t, "gpu_policy_eligible pool=basic gpu=0", 1)
 	Equal(t, "series of the counters file", len(d.Await(t, "gpu_kernel_log_up", 1).Values("DCGM_FI_DEV_FB_TOTAL")), 8)
 	testProblemDetector(t, d, state, func() { lib.RaiseXid(2, 79) })
 
 	rules := k.ctl("get", "prometheusrule", "gputl", "-o=jsonpath={.spec}")
 	has(t, rules, "https://wiki.example/gpus#gpuunhealthy")
-	has(t, run(t, exec.Command(installed(t, "promtool"), "check", "rules", WriteFile(t.TempDir(), "rules.json", rules))), "SUCCESS")
-	Equal(t, "a dashboard", k.ctl("get", "configmap", "gputl-dashboard-fleet", `-o=jsonpath={.data.gputl-fleet\.json}`) == shipped("dashboards/fleet.json"), true)
+	rulesFile := WriteFile(t.TempDir(), "rules.json", rules)
+	has(t, run(t, exec.Command(installed(t, "promtool"), "check", "rules", rulesFile)), "SUCCESS")
+	installedDashboard := k.ctl("get", "configmap", "gputl-dashboard-fleet", `-o=jsonpath={.data.gputl-fleet\.json}`)
+	DeepEqual(t, "the fleet dashboard", installedDashboard, shipped("dashboards/fleet.json"))
 
 	// This is how the GPU Operator stops its clients.
 	running("gpu")
@@ -83,19 +96,31 @@ dashboards: {enabled: true}`, shipped("examples/policies/basic.gsky")))
 	has(t, k.ctl("get", "daemonset", "gputl", security), `"privileged":true`)
 
 	k.ctl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
-	install("simulation: {enabled: true, pool: b, topology: {nodePools: {a: {gpuCount: 1, gpuProduct: Tesla-T4}, b: {gpuCount: 3, gpuProduct: NVIDIA-L40S}}}}")
+	install(`
+simulation:
+  enabled: true
+  pool: b
+  topology:
+    nodePools:
+      a: {gpuCount: 1, gpuProduct: Tesla-T4}
+      b: {gpuCount: 3, gpuProduct: NVIDIA-L40S}`)
 	running("cpu gpu")
 	d, _ = k.startPod(nil)
 	d.Await(t, "gpu_up", 1, 1, 1).Want(t, "gpu_driver_info source=sim", 1)
 
-	for values, want := range map[string]string{"simulaton.enabled=true": "simulaton", "port=0": "port", "policies.site=x": "site"} {
+	for values, want := range map[string]string{
+		"simulaton.enabled=true": "simulaton",
+		"port=0":                 "port",
+		"policies.site=x":        "site",
+	} {
 		out, err := k.command("helm", "template", chart, "--set="+values).CombinedOutput()
-		Equal(t, values+" is refused", err != nil, true)
+		NotEqual(t, "helm's error for "+values, err, nil)
 		has(t, string(out), want)
 	}
 }
 
-type pod struct {
+// A podSpec has those fields of a pod that startPod needs.
+type podSpec struct {
 	Containers []struct {
 		Args         []string
 		Env          []struct{ Name, Value string }
@@ -108,13 +133,16 @@ type pod struct {
 	}
 }
 
-// startPod runs gputld with the DaemonSet's flags and variables, and a folder in place of each mount. It returns the state folder.
+// startPod runs gputld with the DaemonSet's flags and variables, and a folder in place of each mount.
+// The host map gives the folders that stand for host paths. startPod also returns the state folder.
 func (k kube) startPod(host map[string]string, env ...string) (*Daemon, string) {
-	var spec pod
-	Check(json.Unmarshal([]byte(k.ctl("get", "daemonset", "gputl", "-o=jsonpath={.spec.template.spec}")), &spec))
+	var spec podSpec
+	specJSON := k.ctl("get", "daemonset", "gputl", "-o=jsonpath={.spec.template.spec}")
+	Check(json.Unmarshal([]byte(specJSON), &spec))
 	folders := map[string]string{}
 	for _, v := range spec.Volumes {
-		if folders[v.Name] = host[v.HostPath.Path]; folders[v.Name] == "" {
+		folders[v.Name] = host[v.HostPath.Path]
+		if folders[v.Name] == "" {
 			folders[v.Name] = ShortTempDir(k)
 		}
 		if v.ConfigMap.Name != "" {
@@ -125,17 +153,19 @@ func (k kube) startPod(host map[string]string, env ...string) (*Daemon, string) 
 			}
 		}
 	}
-	c, pairs := spec.Containers[0], []string{"=:9090", "=127.0.0.1:0", "$(NODE_NAME)", "gpu"}
-	for _, m := range c.VolumeMounts {
+	container := spec.Containers[0]
+	pairs := []string{"=:9090", "=127.0.0.1:0", "$(NODE_NAME)", "gpu"}
+	for _, m := range container.VolumeMounts {
 		pairs = append(pairs, m.MountPath, folders[m.Name])
 	}
-	here, args := strings.NewReplacer(pairs...), slices.Clone(c.Args)
+	toLocal := strings.NewReplacer(pairs...)
+	args := slices.Clone(container.Args)
 	for i := range args {
-		args[i] = here.Replace(args[i])
+		args[i] = toLocal.Replace(args[i])
 	}
 	cmd := DaemonCommand(k, binary("gputld"), args...)
-	for _, v := range c.Env {
-		cmd.Env = append(cmd.Env, v.Name+"="+here.Replace(v.Value))
+	for _, v := range container.Env {
+		cmd.Env = append(cmd.Env, v.Name+"="+toLocal.Replace(v.Value))
 	}
 	cmd.Env = append(cmd.Env, env...)
 	d := &Daemon{Process: Start(k, cmd)}
@@ -149,7 +179,8 @@ func (k kube) startPod(host map[string]string, env ...string) (*Daemon, string) 
 	return d, folders["state"]
 }
 
-// testProblemDetector runs the rule as node-problem-detector does, to which 0 is false, 1 true and all else unknown.
+// testProblemDetector runs the rule as node-problem-detector does. That takes the exit status 0 for false, 1 for
+// true, and any other for unknown.
 func testProblemDetector(t *testing.T, d *Daemon, state string, fault func()) {
 	var config struct {
 		Rules []struct {
@@ -157,7 +188,8 @@ func testProblemDetector(t *testing.T, d *Daemon, state string, fault func()) {
 			Args []string
 		}
 	}
-	Check(json.Unmarshal([]byte(strings.ReplaceAll(shipped("deploy/node-problem-detector/gputl.json"), "/var/lib/gputl", state)), &config))
+	configJSON := strings.ReplaceAll(shipped("deploy/node-problem-detector/gputl.json"), "/var/lib/gputl", state)
+	Check(json.Unmarshal([]byte(configJSON), &config))
 	WriteFile(state, "bin/gputl", string(Must(os.ReadFile(binary("gputl")))))
 	check := func() string {
 		cmd := exec.Command(config.Rules[0].Path, config.Rules[0].Args...)

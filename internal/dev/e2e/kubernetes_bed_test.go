@@ -22,52 +22,107 @@ type kube struct {
 	config string
 }
 
+// kubeconfigFormat takes the API server's address and the administrator's token.
+const kubeconfigFormat = `apiVersion: v1
+kind: Config
+current-context: bed
+clusters: [{name: bed, cluster: {server: "https://%s", certificate-authority: apiserver.crt}}]
+users: [{name: admin, user: {token: %s}}]
+contexts: [{name: bed, context: {cluster: bed, user: admin}}]`
+
 func startKubernetes(t *testing.T) kube {
-	dir, etcd, peer, api, token := t.TempDir(), "http://"+freeAddress(), "http://"+freeAddress(), freeAddress(), rand.Text()
-	_, port, _ := net.SplitHostPort(api)
-	key := WriteFile(dir, "sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(Must(rsa.GenerateKey(rand.Reader, 2048)))})))
-	k := kube{t, WriteFile(dir, "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: bed,
-clusters: [{name: bed, cluster: {server: "https://%s", certificate-authority: apiserver.crt}}],
-users: [{name: admin, user: {token: %s}}], contexts: [{name: bed, context: {cluster: bed, user: admin}}]}`, api, token))}
+	dir := t.TempDir()
+	apiAddress := freeAddress()
+	token := rand.Text()
+	k := kube{T: t, config: WriteFile(dir, "kubeconfig", fmt.Sprintf(kubeconfigFormat, apiAddress, token))}
 	Check(os.Chmod(k.config, 0o600))
-	start := func(program string, args ...string) { Start(t, k.command(program, args...)) }
 
-	start("etcd", "--data-dir="+dir+"/etcd", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	// This etcd is too old for WatchList.
-	start("kube-apiserver", "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port,
-		"--endpoint-reconciler-type=none", "--cert-dir="+dir, "--token-auth-file="+WriteFile(dir, "tokens", token+",admin,1,system:masters"),
-		"--authorization-mode=RBAC", "--service-account-key-file="+key, "--service-account-signing-key-file="+key, "--service-account-issuer=https://"+api,
-		"--service-cluster-ip-range=127.2.0.0/24", "--feature-gates=WatchList=false", "--allow-privileged")
-	Eventually(t, "the API server is ready", func() bool { return k.command("kubectl", "get", "--raw=/readyz").Run() == nil })
-	alone := []string{"--kubeconfig=" + k.config, "--secure-port=0", "--leader-elect=false"}
-	start("kube-scheduler", alone...)
-	start("kube-controller-manager", append(alone, "--controllers=daemonset,serviceaccount,garbagecollector,nodelifecycle")...)
-
-	kwok := []string{"--kubeconfig=" + k.config, "--manage-all-nodes", "--node-lease-duration-seconds=40", "--node-ip=127.0.0.1", "--cidr=127.1.0.1/16"}
-	for _, stage := range []string{"node/fast/node-initialize", "node/heartbeat-with-lease/node-heartbeat-with-lease", "pod/fast/pod-ready", "pod/fast/pod-delete"} {
-		kwok = append(kwok, "-c", filepath.Join(filepath.Dir(installed(t, "kwok")), "../share/kwok", stage+".yaml"))
-	}
-	start("kwok", kwok...)
+	k.startAPIServer(dir, apiAddress, token)
+	componentFlags := []string{"--kubeconfig=" + k.config, "--secure-port=0", "--leader-elect=false"}
+	k.start("kube-scheduler", componentFlags...)
+	const controllers = "--controllers=daemonset,serviceaccount,garbagecollector,nodelifecycle"
+	k.start("kube-controller-manager", append(componentFlags, controllers)...)
+	k.startKWOK()
 	k.await("default", "get", "serviceaccount", "default", "-o=jsonpath={.metadata.name}")
 	return k
 }
 
+// startAPIServer starts etcd and the API server, and waits until they are ready.
+func (k kube) startAPIServer(dir, address, token string) {
+	etcdURL := "http://" + freeAddress()
+	peerURL := "http://" + freeAddress()
+	k.start("etcd",
+		"--data-dir="+dir+"/etcd",
+		"--listen-client-urls="+etcdURL,
+		"--advertise-client-urls="+etcdURL,
+		"--listen-peer-urls="+peerURL,
+		"--initial-advertise-peer-urls="+peerURL,
+		"--initial-cluster=default="+peerURL)
+
+	key := x509.MarshalPKCS1PrivateKey(Must(rsa.GenerateKey(rand.Reader, 2048)))
+	keyFile := WriteFile(dir, "sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: key})))
+	_, port, _ := net.SplitHostPort(address)
+	k.start("kube-apiserver",
+		"--etcd-servers="+etcdURL,
+		"--bind-address=127.0.0.1",
+		"--advertise-address=127.0.0.1",
+		"--secure-port="+port,
+		"--endpoint-reconciler-type=none",
+		"--cert-dir="+dir,
+		"--token-auth-file="+WriteFile(dir, "tokens", token+",admin,1,system:masters"),
+		"--authorization-mode=RBAC",
+		"--service-account-key-file="+keyFile,
+		"--service-account-signing-key-file="+keyFile,
+		"--service-account-issuer=https://"+address,
+		"--service-cluster-ip-range=127.2.0.0/24",
+		"--feature-gates=WatchList=false", // This etcd is too old for WatchList.
+		"--allow-privileged")
+	Eventually(k.T, "the API server is ready", func() bool {
+		return k.command("kubectl", "get", "--raw=/readyz").Run() == nil
+	})
+}
+
+func (k kube) startKWOK() {
+	args := []string{
+		"--kubeconfig=" + k.config,
+		"--manage-all-nodes",
+		"--node-lease-duration-seconds=40",
+		"--node-ip=127.0.0.1",
+		"--cidr=127.1.0.1/16",
+	}
+	stageDir := filepath.Join(filepath.Dir(installed(k.T, "kwok")), "../share/kwok")
+	for _, stage := range []string{
+		"node/fast/node-initialize",
+		"node/heartbeat-with-lease/node-heartbeat-with-lease",
+		"pod/fast/pod-ready",
+		"pod/fast/pod-delete",
+	} {
+		args = append(args, "-c", filepath.Join(stageDir, stage+".yaml"))
+	}
+	k.start("kwok", args...)
+}
+
+func (k kube) start(program string, args ...string) {
+	Start(k.T, k.command(program, args...))
+}
+
 func (k kube) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(installed(k, program), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+k.config, "HOME="+filepath.Dir(k.config), "KWOK_WORKDIR="+filepath.Dir(k.config))
+	dir := filepath.Dir(k.config)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+k.config, "HOME="+dir, "KWOK_WORKDIR="+dir)
 	return cmd
 }
 
 // do returns what a program prints on its standard output.
 func (k kube) do(program, input string, args ...string) string {
 	k.Helper()
-	var complaints strings.Builder
+	var stderr strings.Builder
 	cmd := k.command(program, args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaints
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		k.Fatalf("%s: %v\n%s", cmd, err, &complaints)
+		k.Fatalf("%s: %v\n%s", cmd, err, &stderr)
 	}
 	return string(out)
 }
@@ -77,7 +132,7 @@ func (k kube) ctl(args ...string) string {
 	return k.do("kubectl", "", args...)
 }
 
-// await runs kubectl until it prints some words.
+// await runs kubectl until it prints the wanted words.
 func (k kube) await(want string, args ...string) {
 	k.Helper()
 	var got string
@@ -93,11 +148,13 @@ func (k kube) await(want string, args ...string) {
 	})
 }
 
-// addNode takes labels and capacity as the inside of a YAML map. The node has the beta label that a controller would add a moment later.
+// addNode takes labels and capacity as the inside of a YAML map.
+// The node has the beta label that a controller would add a moment later.
 func (k kube) addNode(name, labels, capacity string) {
 	k.Helper()
-	k.do("kubectl", fmt.Sprintf(`apiVersion: v1
+	manifest := fmt.Sprintf(`apiVersion: v1
 kind: Node
 metadata: {name: %s, labels: {kubernetes.io/os: linux, beta.kubernetes.io/os: linux, %s}}
-status: {capacity: &c {cpu: "32", memory: 256Gi, pods: "110", %s}, allocatable: *c}`, name, labels, capacity), "create", "-f-")
+status: {capacity: &c {cpu: "32", memory: 256Gi, pods: "110", %s}, allocatable: *c}`, name, labels, capacity)
+	k.do("kubectl", manifest, "create", "-f-")
 }

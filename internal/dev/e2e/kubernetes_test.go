@@ -11,8 +11,8 @@ import (
 
 func TestKubernetes(t *testing.T) {
 	k := startKubernetes(t)
-	t.Run("gpusim", func(t *testing.T) { testGPUSim(kube{t, k.config}) })
-	t.Run("helm", func(t *testing.T) { testHelm(kube{t, k.config}) })
+	t.Run("gpusim", func(t *testing.T) { testGPUSim(kube{T: t, config: k.config}) })
+	t.Run("helm", func(t *testing.T) { testHelm(kube{T: t, config: k.config}) })
 }
 
 const poolLabel = "run.ai/simulated-gpu-node-pool"
@@ -25,7 +25,8 @@ func testGPUSim(k kube) {
 	k.addNode("driverless", poolLabel+`: default, feature.node.kubernetes.io/pci-10de.present: "true"`, "")
 	const capacity = `-o=jsonpath={range .items[*]}{.metadata.name}={.status.allocatable.nvidia\.com/gpu} {end}`
 	labels := func() string {
-		return k.ctl("get", "nodes", "-o=jsonpath={.items[*].metadata.labels}{.items[*].metadata.annotations.gpusim/simulated-gpus}")
+		return k.ctl("get", "nodes",
+			"-o=jsonpath={.items[*].metadata.labels}{.items[*].metadata.annotations.gpusim/simulated-gpus}")
 	}
 	before := labels()
 
@@ -37,15 +38,23 @@ topology:
   migStrategy: mixed
 `, "--kubeconfig="+k.config)
 	k.await("driverless= fake=4 later= real=1", "get", "nodes", capacity)
-	for _, label := range []string{`gpu.product":"NVIDIA-H100-80GB-HBM3"`, `gpu.count":"4"`, `gpu.memory":"81920"`, `gpu.family":"hopper"`, `gpu.machine":"gpusim"`, `cuda.driver.major":"580"`} {
+	for _, label := range []string{
+		`gpu.product":"NVIDIA-H100-80GB-HBM3"`,
+		`gpu.count":"4"`,
+		`gpu.memory":"81920"`,
+		`gpu.family":"hopper"`,
+		`gpu.machine":"gpusim"`,
+		`cuda.driver.major":"580"`,
+	} {
 		has(t, labels(), "nvidia.com/"+label)
 	}
 
-	pod := func(name string, gpus int) {
-		k.do("kubectl", fmt.Sprintf(`apiVersion: v1
+	createPod := func(name string, gpus int) {
+		manifest := fmt.Sprintf(`apiVersion: v1
 kind: Pod
 metadata: {name: %s, annotations: {run.ai/simulated-gpu-utilization: 10-30}}
-spec: {containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: %d}}}]}`, name, gpus), "create", "-f-")
+spec: {containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: %d}}}]}`, name, gpus)
+		k.do("kubectl", manifest, "create", "-f-")
 	}
 	await := func(node, selector string, want ...float64) (s Scrape) {
 		t.Helper()
@@ -56,7 +65,7 @@ spec: {containers: [{name: main, image: none, resources: {limits: {nvidia.com/gp
 		})
 		return s
 	}
-	pod("a", 3)
+	createPod("a", 3)
 	await("fake", "gpu_workload_info workload_namespace=default workload_pod=a workload_container=main", 1, 1, 1)
 	Eventually(t, "its GPUs are loaded", func() bool {
 		use := await("fake", "gpu_allocated", 1, 1, 1, 0).Values("gpu_utilization_ratio")
@@ -64,7 +73,7 @@ spec: {containers: [{name: main, image: none, resources: {limits: {nvidia.com/gp
 	})
 
 	// The scheduler has no room for this one until another node joins a pool.
-	pod("b", 2)
+	createPod("b", 2)
 	k.await("Unschedulable", "get", "pod", "b", "-o=jsonpath={.status.conditions[0].reason}")
 	k.ctl("label", "node", "later", poolLabel+"=old")
 	k.await("later Running", "get", "pod", "b", "-o=jsonpath={.spec.nodeName} {.status.phase}")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gputl/gputl/internal/dev/fakenvml"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// binary returns the path of a program that "make build" has put in bin/.
 func binary(name string) string { return Must(filepath.Abs("../../../bin/" + name)) }
 
 func installed(t testing.TB, program string) string {
@@ -39,6 +41,7 @@ func freeAddress() string {
 	return l.Addr().String()
 }
 
+// run returns all that a command prints, and ends the test if it fails.
 func run(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
 	out, err := cmd.CombinedOutput()
@@ -46,4 +49,19 @@ func run(t testing.TB, cmd *exec.Cmd) string {
 		t.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
 	return string(out)
+}
+
+// gputl runs a command against the gputld of a state folder.
+func gputl(t testing.TB, state string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(binary("gputl"), args...)
+	cmd.Env = append(os.Environ(), "GPUTLD_STATE_DIR="+state)
+	return run(t, cmd)
+}
+
+func has(t *testing.T, text, part string) {
+	t.Helper()
+	if !strings.Contains(text, part) {
+		t.Errorf("got %q, want %q in it", text, part)
+	}
 }

@@ -23,11 +23,12 @@ const richPolicy = `
 pool(name = "all", rank = lambda gpu: gpu.index)
 health_check("trial", lambda gpu, node: degraded("on trial"))
 tune("trial", shadow = True)
-advice("everything", lambda gpu, node: recommend("x", power_limit_watts = 1, persistence_mode = False, locked_clocks_mhz = 900))
+advice("everything", lambda gpu, node: recommend(
+    "x", power_limit_watts = 1, persistence_mode = False, locked_clocks_mhz = 900))
 advice("broken", lambda gpu, node: 1 // 0)
 `
 
-// Each line is a status, a request and perhaps its body.
+// Each line of conversation is a status, a request and perhaps its body.
 const conversation = `200 GET /
 200 GET /metrics?collect[]=power
 400 GET /metrics?collect[]=nothing
@@ -70,7 +71,8 @@ const conversation = `200 GET /
 401 POST /api/v1/resume`
 
 func TestOpenAPIIsTrue(t *testing.T) {
-	state, policy := ShortTempDir(t), t.TempDir()
+	state := ShortTempDir(t)
+	policy := t.TempDir()
 	WriteFile(policy, "rich.gsky", richPolicy)
 	WriteFile(policy, "1.7", "7")
 	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--source=sim", "--sim.gpus=H100+busy,A100+mig,T4",
@@ -91,9 +93,11 @@ func TestOpenAPIIsTrue(t *testing.T) {
 	succeeded := map[string]bool{}
 	for line := range strings.SplitSeq(conversation, "\n") {
 		words := append(strings.SplitN(line, " ", 4), "")
+		wantStatus, method, path, requestBody := words[0], words[1], words[2], words[3]
 		newRequest := func() *http.Request {
-			r := Must(http.NewRequest(words[1], "http://"+d.API+words[2], strings.NewReader(words[3])))
-			if r.Header.Set("Content-Type", "application/json"); words[0] != "401" {
+			r := Must(http.NewRequest(method, "http://"+d.API+path, strings.NewReader(requestBody)))
+			r.Header.Set("Content-Type", "application/json")
+			if wantStatus != "401" {
 				r.Header.Set(api.TokenHeader, Must(statedir.ReadToken(statedir.Dir(state).Token())))
 			}
 			return r
@@ -101,21 +105,28 @@ func TestOpenAPIIsTrue(t *testing.T) {
 		route, parameters, err := router.FindRoute(newRequest())
 		Check(err)
 		input := &openapi3filter.RequestValidationInput{
-			Request: newRequest(), Route: route, PathParams: parameters, Options: &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc},
+			Request:    newRequest(),
+			Route:      route,
+			PathParams: parameters,
+			Options:    &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc},
 		}
-		if words[0] == "200" {
-			succeeded[words[1]+" "+route.Path] = true
+		if wantStatus == "200" {
+			succeeded[method+" "+route.Path] = true
 			Equal(t, "error in the request "+line, openapi3filter.ValidateRequest(t.Context(), input), nil)
 		}
 		response, err := http.DefaultClient.Do(newRequest())
 		Check(err)
 		body := string(Must(io.ReadAll(response.Body)))
 		Check(response.Body.Close())
-		Equal(t, line, fmt.Sprint(response.StatusCode), words[0])
-		if err := openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{
-			RequestValidationInput: input, Status: response.StatusCode, Header: response.Header, Body: io.NopCloser(strings.NewReader(body)),
-			Options: &openapi3filter.Options{IncludeResponseStatus: true},
-		}); err != nil {
+		Equal(t, line, fmt.Sprint(response.StatusCode), wantStatus)
+		err = openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{
+			RequestValidationInput: input,
+			Status:                 response.StatusCode,
+			Header:                 response.Header,
+			Body:                   io.NopCloser(strings.NewReader(body)),
+			Options:                &openapi3filter.Options{IncludeResponseStatus: true},
+		})
+		if err != nil {
 			t.Errorf("%s: %.600v", line, err)
 		}
 	}

@@ -12,12 +12,14 @@ import (
 )
 
 func TestTheDebRuns(t *testing.T) {
-	dist, root := t.TempDir(), t.TempDir()
+	dist := t.TempDir()
+	root := t.TempDir()
 	platform := "linux/" + strings.TrimSpace(run(t, exec.Command("go", "env", "GOHOSTARCH")))
 	run(t, exec.Command("make", "-C", "../../..", "dist", "VERSION=v1.2.3-rc1", "DIST="+dist, "PLATFORMS="+platform))
 	Equal(t, "a deb, an rpm, an archive and their sums", len(Must(os.ReadDir(dist))), 4)
 	deb := Must(filepath.Glob(dist + "/*.deb"))[0]
-	has(t, run(t, exec.Command(installed(t, "dpkg-deb"), "--field", deb, "Version", "Depends")), "Version: 1.2.3~rc1\nDepends: libc6 (>= 2.")
+	fields := run(t, exec.Command(installed(t, "dpkg-deb"), "--field", deb, "Version", "Depends"))
+	has(t, fields, "Version: 1.2.3~rc1\nDepends: libc6 (>= 2.")
 	run(t, exec.Command("dpkg-deb", "--extract", deb, root))
 
 	unit := string(Must(os.ReadFile(root + "/lib/systemd/system/gputld.service")))
@@ -30,6 +32,7 @@ func TestTheDebRuns(t *testing.T) {
 
 	has(t, run(t, exec.Command(root+"/usr/bin/gputl", "--version")), "v1.2.3-rc1")
 	run(t, exec.Command(root+"/usr/bin/gputl", "policy", "test", root+"/usr/share/gputl/policies"))
-	has(t, run(t, exec.Command("bash", "-c", `. "$1"; complete -p gputl`, "bash", root+"/usr/share/bash-completion/completions/gputl")), "_gputl")
+	completion := root + "/usr/share/bash-completion/completions/gputl"
+	has(t, run(t, exec.Command("bash", "-c", `. "$1"; complete -p gputl`, "bash", completion)), "_gputl")
 	Equal(t, "mode of the prolog", Must(os.Stat(root+"/usr/share/gputl/slurm/prolog")).Mode().Perm(), 0o755)
 }

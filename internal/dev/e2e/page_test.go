@@ -8,7 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -26,14 +25,20 @@ type browser struct {
 	*testing.T
 	ctx context.Context
 
-	mu                 sync.Mutex
-	requests, problems []string
+	mu       sync.Mutex
+	requests []string
+	problems []string
 }
 
 func newBrowser(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(installed(t, "chromium")), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(installed(t, "chromium")),
+		chromedp.WSURLReadTimeout(time.Minute),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, stopTab := chromedp.NewContext(ctx)
 	t.Cleanup(func() {
@@ -73,19 +78,14 @@ func (b *browser) wantText(selector, part string) {
 	}
 }
 
-func gputl(t testing.TB, state string, args ...string) string {
-	t.Helper()
-	cmd := exec.Command(binary("gputl"), args...)
-	cmd.Env = append(os.Environ(), "GPUTLD_STATE_DIR="+state)
-	return run(t, cmd)
-}
-
 func TestStatusPage(t *testing.T) {
 	state := ShortTempDir(t)
-	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--source=sim", "--sim.gpus=H100+busy:2,A100+mig", "--state.dir="+state, "--policy.dir=../../examples/policies"))
+	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--source=sim", "--sim.gpus=H100+busy:2,A100+mig",
+		"--state.dir="+state, "--policy.dir=../../../examples/policies"))
 	name := `</bdi><img src=x onerror="document.title='x'"> 図  👩‍🔬 שלום {{.}} ` + strings.Repeat("w", 150)
 	gputl(t, state, "register", "0", "--name", name, "--pool", "production", "--tags", "<b>")
-	proxy := httptest.NewServer(http.StripPrefix("/nodes/n1", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: d.Web})))
+	toDaemon := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: d.Web})
+	proxy := httptest.NewServer(http.StripPrefix("/nodes/n1", toDaemon))
 	defer proxy.Close()
 	address := proxy.URL + "/nodes/n1"
 
@@ -96,32 +96,40 @@ func TestStatusPage(t *testing.T) {
 	b.wantText("#pools", "production")
 	b.wantText("#gpus .power", "/700 W")
 	Equal(t, "name", b.text(".name"), name)
-	Equal(t, "cards, and elements from a name", b.eval(`["#gpus article", "img, .tag b"].map(s => document.querySelectorAll(s).length)`), "3,0")
+	Equal(t, "cards", b.eval(`document.querySelectorAll("#gpus article").length`), "3")
+	Equal(t, "elements from a name or a tag", b.eval(`document.querySelectorAll("img, .tag b").length`), "0")
 	Equal(t, "link", b.eval(`document.querySelector("footer a").href`), address+"/metrics")
 
 	backgrounds := map[string]bool{}
 	for _, scheme := range []string{"light", "dark"} {
-		Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}))
+		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+		Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}))
 		backgrounds[b.eval("getComputedStyle(document.body).backgroundColor")] = true
 	}
 	Equal(t, "backgrounds", len(backgrounds), 2)
 
 	gputl(t, state, "sim", "fault", "1", "xid:48")
-	Eventually(t, "the page has refreshed itself", func() bool { return strings.Contains(b.text("#verdict"), "Node is unhealthy") })
+	Eventually(t, "the page has refreshed itself", func() bool {
+		return strings.Contains(b.text("#verdict"), "Node is unhealthy")
+	})
 	b.wantText("#gpus h3", "GPU 1")
 	b.wantText("#findings", "Stop what runs on the GPU, and reset it")
 	b.wantText("#events", "Xid 48")
-	Eventually(t, "a chart has a line", func() bool { return b.eval(`document.querySelector("path.heat").getTotalLength() > 0`) == "true" })
+	Eventually(t, "a chart has a line", func() bool {
+		return b.eval(`document.querySelector("path.heat").getTotalLength() > 0`) == "true"
+	})
 	Equal(t, "it fits a phone", b.eval("document.documentElement.scrollWidth <= 360"), "true")
 
 	b.mu.Lock()
-	Equal(t, "requests were seen", len(b.requests) >= 2, true)
+	AtLeast(t, "requests", len(b.requests), 2)
 	for _, request := range b.requests {
-		Equal(t, "request for "+request, request == address || request == "data:,", true)
+		Includes(t, "what the page may request", []string{address, "data:,"}, request)
 	}
 	Equal(t, "complaints of the browser", fmt.Sprint(b.problems), "[]")
 	b.mu.Unlock()
 
 	d.Stop(t)
-	Eventually(t, "the page says that it is old", func() bool { return b.eval(`document.getElementById("stale").hidden`) == "false" })
+	Eventually(t, "the page says that it is old", func() bool {
+		return b.eval(`document.getElementById("stale").hidden`) == "false"
+	})
 }

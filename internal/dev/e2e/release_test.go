@@ -52,7 +52,11 @@ func checkOut(t *testing.T, commit string) string {
 
 func publicAPI(t *testing.T, source string) *apidiff.Module {
 	module := &apidiff.Module{Path: "github.com/gputl/gputl"}
-	config := &packages.Config{Dir: source, Mode: packages.NeedName | packages.NeedTypes, BuildFlags: []string{"-trimpath"}}
+	config := &packages.Config{
+		Dir:        source,
+		Mode:       packages.NeedName | packages.NeedTypes,
+		BuildFlags: []string{"-trimpath"},
+	}
 	for _, p := range Must(packages.Load(config, "./...")) {
 		if len(p.Errors) > 0 {
 			t.Fatalf("%s: %v", p.PkgPath, p.Errors)
@@ -117,8 +121,10 @@ func leaves(path string, value any, into map[string][]any) map[string][]any {
 }
 
 func testStateSurvivesUpgrade(t *testing.T, released binaries) {
-	state, lib := ShortTempDir(t), nvml.New(t)
-	policy := WriteFile(t.TempDir(), "site.gsky", `pool("batch")`+"\n"+`advice("cap", lambda gpu: recommend("cap", 300))`)
+	state := ShortTempDir(t)
+	lib := nvml.New(t)
+	const rules = `pool("batch")` + "\n" + `advice("cap", lambda gpu: recommend("cap", 300))`
+	policy := WriteFile(t.TempDir(), "site.gsky", rules)
 	flags := []string{"--nvml.library=" + lib.Path, "--policy.dir=" + filepath.Dir(policy), "--policy.allow-apply"}
 	lib.GPU(2).SetAll(map[string]int64{"power.limit": 650000, "field.190": 650000})
 	remembered := func(b binaries) map[string][]any {
@@ -128,7 +134,10 @@ func testStateSurvivesUpgrade(t *testing.T, released binaries) {
 			leaves(line+" ", output, all)
 		}
 		maps.DeleteFunc(all, func(path string, _ []any) bool {
-			stored := []string{".findings[].reason", ".findings[].since", ".findings[].action", ".registration.", "events .events", ".history"}
+			stored := []string{
+				".findings[].reason", ".findings[].since", ".findings[].action",
+				".registration.", "events .events", ".history",
+			}
 			return !slices.ContainsFunc(stored, func(part string) bool { return strings.Contains(path, part) })
 		})
 		return all
@@ -165,7 +174,8 @@ func testStateSurvivesUpgrade(t *testing.T, released binaries) {
 	Equal(t, "the limit from before the change", lib.GPU(2).Get("power.limit"), 650000)
 }
 
-// The release and today's binaries must give these exit statuses, and today's JSON must have each field of the release's.
+// The released and the current binaries must give these exit statuses. The current JSON must have each field that the
+// released JSON has.
 func testCommandsAnswerAlike(t *testing.T, released binaries) {
 	files := t.TempDir()
 	conversation := []struct {
@@ -176,7 +186,8 @@ func testCommandsAnswerAlike(t *testing.T, released binaries) {
 		{"no-such-command", 2}, {"status --no-such-flag", 2},
 		{"register 1 --name one --pool basic --tags a", 0}, {"unregister 1", 0},
 		{"allocate --pool basic", 0}, {"allocate --pool basic --count 99", 1}, {"allocate", 2}, {"optimize", 0},
-		{"policy explain 0", 0}, {"policy check ../../../examples/policies", 0}, {"policy test ../surface/testdata/policy", 0},
+		{"policy explain 0", 0}, {"policy check ../../../examples/policies", 0},
+		{"policy test ../surface/testdata/policy", 0},
 		{"policy check " + filepath.Dir(WriteFile(files, "bad/site.gsky", "a slip(")), 1},
 		{"diagnose " + WriteFile(files, "fault.log", "[9.1] NVRM: Xid (PCI:0000:18:00): 48, pid=7, name=a, DBE\n"), 1},
 		{"diagnose " + WriteFile(files, "empty.log", ""), 2},
@@ -185,7 +196,8 @@ func testCommandsAnswerAlike(t *testing.T, released binaries) {
 	}
 	talk := func(daemon, client binaries) (fields []map[string][]any) {
 		state := ShortTempDir(t)
-		d := daemon.startDaemon(t, state, "--source=sim", "--sim.gpus=H100:4,A100+mig:2,T4+idle", "--policy.dir=../../examples/policies")
+		d := daemon.startDaemon(t, state, "--source=sim", "--sim.gpus=H100:4,A100+mig:2,T4+idle",
+			"--policy.dir=../../../examples/policies")
 		d.Await(t, "gpu_node_health_state state=healthy", 1)
 		for _, step := range conversation {
 			if step.line == "events" {

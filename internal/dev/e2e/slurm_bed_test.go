@@ -22,7 +22,8 @@ func isolate(t *testing.T) bool {
 	// Slurm's look-up of addresses fails unless there is one besides 127.0.0.1.
 	args := []string{
 		"env", "PATH=" + os.Getenv("PATH") + ":/usr/sbin", "HOME=" + os.Getenv("HOME"), isolated + "=1",
-		"unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", `ip link set lo up && ip addr add 127.0.0.2/8 dev lo && "$@"`, "sh",
+		"unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc",
+		"sh", "-c", `ip link set lo up && ip addr add 127.0.0.2/8 dev lo && "$@"`, "sh",
 		Must(os.Executable()), "-test.timeout=8m", "-test.run=^" + t.Name() + "$",
 	}
 	if os.Geteuid() != 0 {
@@ -35,19 +36,12 @@ func isolate(t *testing.T) bool {
 // A bed is a Slurm cluster with the hooks of deploy/slurm. Of its 20 nodes, only n1 has a slurmd.
 type bed struct {
 	*testing.T
-	dir, state string
+	dir   string
+	state string
 }
 
-func newBed(t *testing.T) *bed {
-	b := &bed{t, ShortTempDir(t), ShortTempDir(t)}
-	Check(os.Chmod(b.dir, 0o755))
-	path := func(name string) string { return filepath.Join(b.dir, name) }
-	Check(os.CopyFS(path("gputl"), os.DirFS("../../../deploy/slurm")))
-	Append(path("gputl/settings"), fmt.Sprintf("GPUTL=%s\nexport SLURM_CONF=%s GPUTLD_STATE_DIR=%s\n", binary("gputl"), path("slurm.conf"), b.state))
-	ours := strings.NewReplacer("/etc/slurm", b.dir, "Interval=60", "Interval=2", "=nohold", "=batch_sched_delay=0,sched_interval=1,nohold").
-		Replace(string(Must(os.ReadFile(path("gputl/slurm.conf")))))
-	host, _, _ := strings.Cut(Must(os.Hostname()), ".")
-	WriteFile(b.dir, "slurm.conf", ours+strings.NewReplacer("DIR", b.dir, "HOST", host).Replace(`
+// bedSlurmConf follows the lines of deploy/slurm/slurm.conf. DIR stands for the bed's folder, and HOST for this host.
+const bedSlurmConf = `
 ClusterName=bed
 SlurmctldHost=HOST(127.0.0.1)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
@@ -69,21 +63,62 @@ NodeName=n1 NodeHostname=HOST NodeAddr=127.0.0.1 CPUs=8 Gres=gpu:b:4,gpu:a:4
 NodeName=n[2-20] NodeAddr=127.0.0.1 Port=17002-17020 CPUs=8 Gres=gpu:8
 PartitionName=gpu Nodes=n1 Default=YES
 PartitionName=all Nodes=n[1-20]
-`))
-	WriteFile(b.dir, "gres.conf", "Name=gpu Type=a File="+path("nvidia[4-7]")+"\nName=gpu Type=b File="+path("nvidia[0-3]")+"\n")
-	for i := range 8 {
-		Check(os.Symlink(os.DevNull, path(fmt.Sprint("nvidia", i)))) // Slurm takes only devices.
-	}
-	t.Setenv("SLURM_CONF", path("slurm.conf"))
+`
 
-	b.do("mungekey", "--create", "--keyfile="+path("munge.key"))
-	Start(t, exec.Command(installed(t, "munged"), "--foreground", "--force", "--socket="+path("munge.sock"), "--key-file="+path("munge.key"),
-		"--pid-file="+path("munged.pid"), "--seed-file="+path("munge.seed"), "--origin=127.0.0.1"))
-	Eventually(t, "munged listens", func() bool { return exec.Command("munge", "-n", "--socket="+path("munge.sock")).Run() == nil })
+func newBed(t *testing.T) *bed {
+	b := &bed{T: t, dir: ShortTempDir(t), state: ShortTempDir(t)}
+	Check(os.Chmod(b.dir, 0o755))
+	b.installHooks()
+	b.writeSlurmConf()
+	b.writeGresConf()
+	t.Setenv("SLURM_CONF", b.path("slurm.conf"))
+
+	b.startMunge()
 	Start(t, exec.Command(installed(t, "slurmctld"), "-D", "-c"))
 	Start(t, exec.Command(installed(t, "slurmd"), "-D", "-N", "n1"))
 	b.awaitNode("idle none")
 	return b
+}
+
+func (b *bed) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b *bed) installHooks() {
+	Check(os.CopyFS(b.path("gputl"), os.DirFS("../../../deploy/slurm")))
+	settings := fmt.Sprintf("GPUTL=%s\nexport SLURM_CONF=%s GPUTLD_STATE_DIR=%s\n",
+		binary("gputl"), b.path("slurm.conf"), b.state)
+	Append(b.path("gputl/settings"), settings)
+}
+
+func (b *bed) writeSlurmConf() {
+	// The shipped lines are pointed at the bed's folder, and Slurm is made to check and to schedule sooner.
+	adapt := strings.NewReplacer(
+		"/etc/slurm", b.dir,
+		"Interval=60", "Interval=2",
+		"=nohold", "=batch_sched_delay=0,sched_interval=1,nohold")
+	hookLines := adapt.Replace(string(Must(os.ReadFile(b.path("gputl/slurm.conf")))))
+	host, _, _ := strings.Cut(Must(os.Hostname()), ".")
+	clusterLines := strings.NewReplacer("DIR", b.dir, "HOST", host).Replace(bedSlurmConf)
+	WriteFile(b.dir, "slurm.conf", hookLines+clusterLines)
+}
+
+func (b *bed) writeGresConf() {
+	typeA := "Name=gpu Type=a File=" + b.path("nvidia[4-7]") + "\n"
+	typeB := "Name=gpu Type=b File=" + b.path("nvidia[0-3]") + "\n"
+	WriteFile(b.dir, "gres.conf", typeA+typeB)
+	for i := range 8 {
+		Check(os.Symlink(os.DevNull, b.path(fmt.Sprint("nvidia", i)))) // Slurm accepts only device files.
+	}
+}
+
+func (b *bed) startMunge() {
+	socketFlag := "--socket=" + b.path("munge.sock")
+	b.do("mungekey", "--create", "--keyfile="+b.path("munge.key"))
+	Start(b.T, exec.Command(installed(b.T, "munged"), "--foreground", "--force", socketFlag,
+		"--key-file="+b.path("munge.key"),
+		"--pid-file="+b.path("munged.pid"),
+		"--seed-file="+b.path("munge.seed"),
+		"--origin=127.0.0.1"))
+	Eventually(b.T, "munged listens", func() bool { return exec.Command("munge", "-n", socketFlag).Run() == nil })
 }
 
 func (b *bed) do(program string, args ...string) string {
@@ -105,7 +140,9 @@ func (b *bed) submit(args ...string) (id string) {
 
 func (b *bed) awaitJob(id, want string) {
 	b.Helper()
-	Eventually(b, "job "+id+" is "+want, func() bool { return strings.HasPrefix(b.do("squeue", "-h", "-t", "all", "-j", id, "-o", "%T"), want) })
+	Eventually(b, "job "+id+" is "+want, func() bool {
+		return strings.HasPrefix(b.do("squeue", "-h", "-t", "all", "-j", id, "-o", "%T"), want)
+	})
 }
 
 // hook returns a command with as bare an environment as slurmd gives.

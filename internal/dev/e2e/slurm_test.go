@@ -13,18 +13,12 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-func has(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("got %q, want %q in it", text, part)
-	}
-}
-
 func TestSlurm(t *testing.T) {
 	if !isolate(t) {
 		return
 	}
-	b, lib := newBed(t), nvml.New(t)
+	b := newBed(t)
+	lib := nvml.New(t)
 	lib.All().SetAll(map[string]int64{"compute.count": 0, "pcie.generation": 5})
 
 	// With no gputld, a job runs and the node stays.
@@ -35,7 +29,8 @@ func TestSlurm(t *testing.T) {
 	// Slurm's GPUs 0 and 1 are /dev/nvidia0 and 1, which have the indexes 7 and 6.
 	job := b.submit("--gres=gpu:2", "--account=physics", "--wrap=sleep 600")
 	b.awaitJob(job, "RUNNING")
-	d := StartDaemon(t, DaemonCommand(t, binary("gputld"), "--nvml.library="+lib.Path, "--state.dir="+b.state, "--dcgm.enable"))
+	d := StartDaemon(t, DaemonCommand(t, binary("gputld"),
+		"--nvml.library="+lib.Path, "--state.dir="+b.state, "--dcgm.enable"))
 	s := d.Await(t, "gpu_allocated", 0, 0, 0, 0, 0, 0, 1, 1)
 	s.Want(t, "gpu_workload_info kind=slurm user=root account=physics partition=gpu slurm_job="+job, 1, 1)
 	s.Want(t, "gpu_workload_utilization_ratio", 0, 0)
@@ -87,8 +82,8 @@ func TestSlurm(t *testing.T) {
 	b.awaitNode("drained gputl: GPU 7 xid_48 (reset_gpu)")
 	b.awaitJob(job, "PENDING")
 	_, err := os.Stat(marker)
-	Equal(t, "the job has not run", os.IsNotExist(err), true)
-	Equal(t, "the job is held", b.do("squeue", "-h", "-j", job, "-o", "%Q") == "0", false)
+	ErrorIs(t, "looking for the file that the job would make", err, os.ErrNotExist)
+	NotEqual(t, "the priority, which is 0 for a held job", b.do("squeue", "-h", "-j", job, "-o", "%Q"), "0")
 	b.do("scancel", job)
 
 	t.Run("the cap", func(t *testing.T) {
@@ -101,7 +96,8 @@ func TestSlurm(t *testing.T) {
 		}
 		hooks.Wait()
 		drained := strings.Count(b.do("sinfo", "-h", "-N", "-p", "all", "-o", "%E"), "gputl:")
-		Equal(t, fmt.Sprint(drained, " drained is within the cap"), drained >= 2 && drained <= 4, true)
+		AtLeast(t, "drained nodes", drained, 2)
+		AtMost(t, "drained nodes", drained, 4)
 		Equal(t, "comments", strings.Count(b.do("sinfo", "-h", "-N", "-p", "all", "-O", "Comment:0|"), "rack 4|"), 19)
 	})
 
@@ -111,8 +107,9 @@ func TestSlurm(t *testing.T) {
 	b.awaitJob(b.submit("--gres=gpu:1", "--wrap=true"), "COMPLETED")
 	d.Await(t, "gpu_slurm_drain_refused", 1)
 
-	// With a slip in the settings, a job is still recorded.
-	Append(filepath.Join(b.dir, "gputl/settings"), "export GPUTL_SLURM_MAX_DRAINED=x GPUTL_SLURM_DRIVER_GRACE=10 GPUTL_SLURM_GPU_ORDER=bus\n")
+	// With wrong values in the settings, a job is still recorded.
+	Append(b.path("gputl/settings"),
+		"export GPUTL_SLURM_MAX_DRAINED=x GPUTL_SLURM_DRIVER_GRACE=10 GPUTL_SLURM_GPU_ORDER=bus\n")
 	job = b.submit("--gres=gpu:1", "--wrap=sleep 600")
 	d.Await(t, "gpu_workload_info slurm_job="+job, 1)
 	b.do("scancel", job)

@@ -19,16 +19,18 @@ import (
 const module = "github.com/gputl/gputl/"
 
 func TestGoAPI(t *testing.T) {
-	list := exec.Command("go", "list", "-export", "-f={{.ImportPath}} {{.Export}}", module+"collector/...", module+"health/...", module+"policy/...", module+"registry/...")
+	list := exec.Command("go", "list", "-export", "-f={{.ImportPath}} {{.Export}}",
+		module+"collector/...", module+"health/...", module+"policy/...", module+"registry/...")
 	exports := map[string]string{}
 	for line := range strings.Lines(string(Must(list.Output()))) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		exports[path] = file
 	}
-	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	openExport := func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) }
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", openExport)
 	var lines []string
 	for path := range exports {
-		scope := Must(from.Import(path)).Scope()
+		scope := Must(compiled.Import(path)).Scope()
 		for _, name := range scope.Names() {
 			if token.IsExported(name) {
 				lines = append(lines, describe(strings.TrimPrefix(path, module)+"."+name, scope.Lookup(name))...)
@@ -36,12 +38,12 @@ func TestGoAPI(t *testing.T) {
 		}
 	}
 	for _, line := range lines {
-		Equal(t, "an internal type shows in "+line, strings.Contains(line, "internal/"), false)
+		Lacks(t, "a line of the public API", line, "internal/")
 	}
 	Promised(t, "testdata/go.txt", lines)
 }
 
-// text leaves out the names of parameters, which may change.
+// text writes a type. It leaves out the names of parameters, which may change.
 func text(t types.Type) string {
 	f, ok := t.(*types.Signature)
 	if !ok {
@@ -54,18 +56,24 @@ func text(t types.Type) string {
 		}
 		return strings.Join(all, ", ")
 	}
-	return fmt.Sprintf("func(%s%s) (%s)", list(f.Params()), map[bool]string{true: "..."}[f.Variadic()], list(f.Results()))
+	parameters := list(f.Params())
+	if f.Variadic() {
+		parameters += "..."
+	}
+	return fmt.Sprintf("func(%s) (%s)", parameters, list(f.Results()))
 }
 
+// describe returns a line for each thing that an exported name promises.
 func describe(name string, object types.Object) (lines []string) {
 	t := object.Type()
 	if c, ok := object.(*types.Const); ok {
 		return []string{fmt.Sprint(name, " const ", text(t), " = ", c.Val())}
-	} else if _, isType := object.(*types.TypeName); !isType {
+	}
+	if _, isType := object.(*types.TypeName); !isType {
 		return []string{name + " " + text(t)}
 	}
 	switch u := t.Underlying().(type) {
-	case *types.Interface: // It is one line, since a new method breaks those who implement it.
+	case *types.Interface: // An interface is one line, since a new method breaks its implementations.
 		for m := range u.Methods() {
 			name += "; " + m.Name() + " " + text(m.Type())
 		}
@@ -80,7 +88,7 @@ func describe(name string, object types.Object) (lines []string) {
 				lines = append(lines, fmt.Sprint(name, ".", f.Name(), " ", text(f.Type())))
 			}
 		}
-	case *types.Signature: // An option, whose parameter is private.
+	case *types.Signature: // This is an option, whose parameter is private.
 		lines = []string{name + " func"}
 	default:
 		lines = []string{name + " " + text(u)}

@@ -13,14 +13,18 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// find returns the groups of each match in some files, tests aside. Other tests hold the generated pages true to the code.
+// find returns the groups of each match in the files of a glob, except in tests.
+// Other tests make sure that the generated pages, which it reads too, agree with the code.
 func find(glob, pattern string) (lines []string) {
+	expression := regexp.MustCompile("(?m)" + pattern)
 	for _, path := range Must(filepath.Glob("../../../" + glob)) {
 		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}
-		for _, m := range regexp.MustCompile("(?m)"+pattern).FindAllStringSubmatch(string(Must(os.ReadFile(path))), -1) {
-			lines = append(lines, strings.Join(strings.Fields(strings.Join(m[1:], " ")), " "))
+		content := string(Must(os.ReadFile(path)))
+		for _, match := range expression.FindAllStringSubmatch(content, -1) {
+			words := strings.Fields(strings.Join(match[1:], " "))
+			lines = append(lines, strings.Join(words, " "))
 		}
 	}
 	return lines
@@ -57,7 +61,12 @@ func shape(file string) (lines []string) {
 	var document any
 	Check(yaml.Unmarshal(Must(os.ReadFile("../../../"+file)), &document))
 	wanted := regexp.MustCompile(` (type|\$ref|enum|parameters name)$`)
-	noise := strings.NewReplacer(" properties", "", " components schemas", "", " content application/json schema", "", "#/components/", "")
+	noise := strings.NewReplacer(
+		" properties", "",
+		" components schemas", "",
+		" content application/json schema", "",
+		"#/components/", "",
+	)
 	walk("", document, func(path string, value any) {
 		if wanted.MatchString(path) {
 			lines = append(lines, strings.TrimSpace(noise.Replace(fmt.Sprint(path, " ", value))))
