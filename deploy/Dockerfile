@@ -1,4 +1,4 @@
-# From the top of the repository: docker build -f deploy/Dockerfile -t gputl .
+# Build this from the top of the repository: docker build -f deploy/Dockerfile -t gputl .
 # NVML needs glibc, so the base cannot be Alpine or scratch.
 FROM golang:1.26-bookworm AS source
 WORKDIR /src
@@ -13,7 +13,7 @@ RUN make build VERSION=$VERSION
 FROM source AS build-gpusim
 RUN make gpusim VERSION=$VERSION
 
-# With --target gpusim, the simulated cluster.
+# This image runs the simulated cluster. Build it with --target gpusim.
 FROM debian:bookworm-slim AS gpusim
 COPY --from=build-gpusim /src/bin/gpusim /usr/bin/
 USER 65534

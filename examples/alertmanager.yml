@@ -1,4 +1,4 @@
-# One fault is one page. Put your own receivers in place of the two webhooks.
+# These routes send one page for each fault. Put your own receivers in place of the two webhooks.
 route:
   receiver: tickets
   # A fault often has several findings, which come within seconds, and may take several GPUs with it.
@@ -7,7 +7,7 @@ route:
   group_interval: 5m
   repeat_interval: 12h
   routes:
-    # These tend to hit every node at once, so they are grouped across the cluster.
+    # These alerts tend to hit every node at once, so they are grouped across the cluster.
     - matchers: ['alertname=~"GPUDrainRefused|GPUDriverDown"']
       receiver: pager
       group_by: [alertname]
@@ -21,18 +21,18 @@ route:
       repeat_interval: 24h
 
 inhibit_rules:
-  # A node that is unhealthy only for its GPUs adds nothing to their alerts.
+  # If a node is unhealthy only because of its GPUs, the node's alert adds nothing to theirs.
   - source_matchers: ['alertname=~"GPUUnhealthy|GPUMissing"']
     target_matchers: [alertname="GPUNodeUnhealthy", reason=""]
     equal: [instance]
-  # Nor do lesser signs on a GPU that is out of service.
+  # Warnings about a GPU add nothing once that GPU is unhealthy or missing.
   - source_matchers: ['alertname=~"GPUUnhealthy|GPUMissing"']
     target_matchers: ['severity=~"warning|info"']
     equal: [instance, uuid]
   - source_matchers: [alertname="GPUDegraded", check="temperature"]
     target_matchers: [alertname="GPUHotterThanItsLike"]
     equal: [instance, uuid]
-  # A node that is down for its repair.
+  # A node that has a known fault is expected to go down while it is repaired.
   - source_matchers: ['alertname=~"GPUUnhealthy|GPUMissing|GPUNodeUnhealthy"']
     target_matchers: ['alertname=~"GPUExporterDown|GPUDriverDown|GPUUnknown"']
     equal: [instance]

@@ -1,4 +1,4 @@
-# The simulated cluster with Prometheus and Grafana:
+# This runs the simulated cluster with Prometheus and Grafana:
 #   GRAFANA_PASSWORD=... docker compose -f examples/compose.yaml up
 # Grafana is then at http://localhost:3000, for the user admin.
 name: gputl-demo
@@ -7,7 +7,7 @@ services:
     build: {context: .., dockerfile: deploy/Dockerfile, target: gpusim}
     command: [--topology=/examples/topology.yaml, --policy.dir=/examples/policies, --web.listen-address=:9836]
     volumes: [".:/examples:ro"]
-    # Prometheus shares this network, so that its file is the same as for "make demo".
+    # Prometheus shares gpusim's network, so that it can use the same prometheus.yml as "make demo".
     ports: ["127.0.0.1:9836:9836", "127.0.0.1:9091:9090"]
   prometheus:
     image: prom/prometheus:v3.5.0

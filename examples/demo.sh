@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs gpusim and Prometheus on loopback until one of them ends, or Ctrl-C. "make demo" builds what it needs.
+# Runs gpusim and Prometheus on loopback until one of them ends or you press Ctrl-C.
+# "make demo" builds what this script needs, and runs it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 web=${PROMETHEUS_ADDRESS:-127.0.0.1:9091}

@@ -1,4 +1,4 @@
-# Prometheus for the simulated cluster. For a real one, put your own discovery in place of gpusim's.
+# This scrapes the simulated cluster. For a real cluster, put your own service discovery in place of gpusim's.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

@@ -1,4 +1,5 @@
-# A cluster for gpusim. "topology" is as in the values of fake-gpu-operator's chart, plus "nodes" and "mig".
+# A cluster for gpusim. "topology" has the same form as in the values of fake-gpu-operator's chart.
+# gpusim adds the keys "nodes" and "mig".
 topology:
   nodePools:
     h100: {gpuCount: 8, gpuProduct: NVIDIA-H100-80GB-HBM3, gpuMemory: 81559, nodes: 12}

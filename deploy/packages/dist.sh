@@ -9,7 +9,8 @@ cd "$(dirname "$0")/../.."
 root=$PWD work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# A package's version begins with a digit, has no dash, and must rise. Without a tag, the number of commits sees to that.
+# A package's version must begin with a digit, have no dash, and rise with each build.
+# Without a tag, the number of commits makes it rise.
 PACKAGE_VERSION=${version#v}
 [[ $PACKAGE_VERSION =~ ^[0-9]+\. ]] || PACKAGE_VERSION=0.0.$(git rev-list --count HEAD 2>/dev/null || echo 0)+$version
 PACKAGE_VERSION=${PACKAGE_VERSION/-rc/\~rc}
@@ -26,7 +27,7 @@ compiler() {
 }
 for platform; do
 	if [[ $platform == linux/* ]] && ! command -v "$(compiler "$platform")" >/dev/null; then
-		echo "$platform needs the C compiler $(compiler "$platform"); install it, or leave it out of PLATFORMS." >&2
+		echo "$platform needs the C compiler $(compiler "$platform"); install it, or leave that platform out of PLATFORMS." >&2
 		exit 1
 	fi
 done

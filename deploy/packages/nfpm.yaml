@@ -1,4 +1,4 @@
-# dist.sh runs nfpm on this, in the folder that it has made the tarball of.
+# dist.sh runs nfpm on this file. Paths are relative to the folder that dist.sh also packs as the archive.
 name: gputl
 arch: ${GOARCH}
 version: ${PACKAGE_VERSION}

@@ -1,5 +1,6 @@
 #!/bin/sh
-# dpkg says "configure" and the version before, if any. rpm says how many versions there now are.
+# This starts gputld after a first installation, and restarts it after an upgrade.
+# dpkg passes "configure" and the previous version, if there is one. rpm passes the number of installed versions.
 [ -d /run/systemd/system ] || exit 0
 systemctl daemon-reload
 if [ "$1" = 1 ] || [ "$1:$2" = configure: ]; then

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Not for an upgrade. /var/lib/gputl always stays, since it has the findings and the registrations.
+# This stops gputld when the package is removed, but not when it is upgraded.
+# /var/lib/gputl always stays, since it holds the findings and the registrations.
 if [ -d /run/systemd/system ] && { [ "$1" = remove ] || [ "$1" = 0 ]; }; then
 	systemctl disable --now gputld.service || true
 fi

@@ -9,5 +9,5 @@ dependencies:
   - {name: gputl, version: 0.1.0, repository: "file://../gputl", condition: gputl.enabled}
   - {name: prometheus, version: 29.27.0, repository: "https://prometheus-community.github.io/helm-charts", condition: prometheus.enabled}
   - {name: kube-state-metrics, version: 8.4.0, repository: "https://prometheus-community.github.io/helm-charts", condition: kube-state-metrics.enabled}
-  # Later versions need Kubernetes 1.25.
+  # Later versions of Grafana's chart need Kubernetes 1.25.
   - {name: grafana, version: 10.7.0, repository: "https://grafana-community.github.io/helm-charts", condition: grafana.enabled}

@@ -1,16 +1,16 @@
-# Each section but the first passes through to the chart of its name.
+# Each section except "global" is passed to the chart of the same name.
 
 global:
-  # The Prometheus that you have, with prometheus.enabled=false.
+  # The URL of a Prometheus that you already have. Set it together with prometheus.enabled=false.
   prometheusUrl: ""
-  # Whose metrics to assess: gputl, or dcgm-exporter. With the latter, set gputl.enabled=false.
+  # Whose metrics to assess: gputl, or dcgm-exporter. With dcgm-exporter, set gputl.enabled=false.
   gpuMetrics: gputl
 
 gputl:
   enabled: true
 
 kube-state-metrics:
-  # For the panels of running and pending pods. One that runs already is scraped too.
+  # The panels of running and pending pods need kube-state-metrics. If the cluster already has it, that one is scraped.
   enabled: false
   collectors: [pods]
 

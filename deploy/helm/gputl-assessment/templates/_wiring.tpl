@@ -1,4 +1,4 @@
-{{/* The upstream charts call these two, so they see only the global values. */}}
+{{/* The upstream charts call these two templates, which therefore see only the global values. */}}
 
 {{- define "gputl-assessment.prometheusUrl" -}}
 {{- $name := ternary .Release.Name (print .Release.Name "-prometheus") (contains "prometheus" .Release.Name) -}}

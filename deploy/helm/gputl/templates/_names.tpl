@@ -7,7 +7,7 @@ app.kubernetes.io/name: gputl
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{/* The metadata of an object, from a list of the root, a suffix for its name, and more labels. */}}
+{{/* The metadata of an object. The argument is a list: the root context, a suffix for the name, and extra labels. */}}
 {{- define "gputl.metadata" -}}
 {{- $root := index . 0 -}}
 name: {{ include "gputl.name" $root }}{{ index . 1 }}

@@ -123,7 +123,7 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            # These two are also for gputl, by kubectl exec.
+            # gputl also reads these two, when it is run with kubectl exec.
             - {name: GPUTLD_STATE_DIR, value: /var/lib/gputl}
             - {name: GPUTL_SERVER, value: /var/lib/gputl/gputld.sock}
             {{- if and $real (not $library) }}
@@ -184,7 +184,7 @@ spec:
           {{- else }}
           emptyDir: {}
           {{- end }}
-        {{- /* Folders and not files, since the kubelet makes its socket anew, and logs are rotated. */}}
+        {{- /* Folders are mounted, and not files, since the kubelet replaces its socket and logs are rotated. */}}
         {{- if $kubelet }}
         - name: kubelet
           hostPath: {path: {{ print .Values.workloads.kubeletDir "/pod-resources" | quote }}}

@@ -12,13 +12,13 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
-      # A series is its node's, so that a new pod neither begins it anew nor pages again.
+      # Series are labelled by node and not by pod, so that a new pod neither starts new series nor pages again.
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
         - {action: labeldrop, regex: pod|container}
       {{- if or .Values.dcgm.enabled .Values.dcgm.counters }}
-      # The namespace of one of dcgm-exporter's series is its workload's.
+      # In dcgm-exporter's series, the namespace label names the workload's namespace, and must not be replaced.
       honorLabels: true
       {{- end }}
 {{- end }}
