@@ -194,7 +194,11 @@ func (f *hookFlags) applySettings(hooks *slurm.Hooks) error {
 		hooks.DriverGrace = time.Hour
 		graceErr = fmt.Errorf("--driver-grace must be a duration such as 10m, not %q", f.driverGrace)
 	}
-	return errors.Join(capErr, orderErr, graceErr)
+	if err := errors.Join(capErr, orderErr, graceErr); err != nil {
+		// A warning is one line, and errors.Join puts line breaks between the errors.
+		return errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return nil
 }
 
 // reportOutcome prints the outcome on one line, for a log.
