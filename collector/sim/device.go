@@ -14,11 +14,14 @@ const (
 	maxStep = 10 * time.Second
 	// maxSteps bounds the work of catching up after a long gap.
 	maxSteps = 1000
-	// settling is the time constant of the cooler.
-	settling = 25 * time.Second
-	// headroom is how far a sound GPU at full power stays under its operating limit, at the least.
-	headroom  = 12
-	migSlices = 7
+	// coolerTimeConstant is how quickly the temperature follows the power.
+	coolerTimeConstant = 25 * time.Second
+	// headroomCelsius is how far a sound GPU at full power stays under its operating limit, at the least.
+	headroomCelsius = 12
+	// The inlet temperature is in this range.
+	coolestInletCelsius = 24
+	warmestInletCelsius = 29
+	migInstances        = 7
 )
 
 // A device is the state of one simulated GPU.
@@ -34,23 +37,33 @@ type device struct {
 	virtual bool
 	// inletCelsius differs with the place in the chassis.
 	inletCelsius float64
-	// faults holds since when each has been there.
+
+	// faults holds, by name, when each of the GPU's faults began.
 	faults map[string]time.Time
-	hang   chan struct{} // Not nil while reads hang. Closing it releases them.
+	// needsDriverRestart is true after an event whose finding a reset of the GPU does not end.
+	needsDriverRestart bool
+	// hang is not nil while reads hang. Closing it releases them.
+	hang chan struct{}
 	// forced, unless it is Mixed, replaces the load of spec, so that a fault can show.
 	forced Load
-	// job, if set, replaces it otherwise.
+	// job, if set, replaces the load of spec while no load is forced.
 	job *Job
 
+	// at is the time to which the device has been advanced.
 	started, at time.Time
-	// work has an entry for each slice, or one for the whole GPU.
+	// work has an entry for each MIG instance, or one for the whole GPU.
 	work []work
-	// utilization and draw are the means over work, the latter as a share of the GPU's power.
-	utilization, draw float64
-	watts, clock      float64
-	capped            bool
-	celsius           float64
+	// utilization is the mean over work.
+	utilization float64
+	// powerDemand is the share of the power above idle that the work asks for.
+	powerDemand float64
+	watts       float64
+	clockMHz    float64
+	// capped is true while the power limit holds the clock down.
+	capped  bool
+	celsius float64
 
+	// These are counters.
 	joules, cappedSeconds, linkBytes float64
 }
 
@@ -60,87 +73,138 @@ func newDevice(spec GPU, index int, seed uint64, now time.Time) (*device, error)
 		return nil, err
 	}
 	d := &device{
-		model: m, spec: spec, seed: seed, index: uint64(index), started: now, at: now, faults: map[string]time.Time{},
-		limitWatts: cmp.Or(spec.PowerLimitWatts, m.maxWatts), persistent: true, work: make([]work, 1),
+		model:      m,
+		spec:       spec,
+		seed:       seed,
+		index:      uint64(index),
+		limitWatts: cmp.Or(spec.PowerLimitWatts, m.maxWatts),
+		persistent: true,
+		faults:     map[string]time.Time{},
+		started:    now,
+		at:         now,
+		work:       make([]work, 1),
+		joules:     startingJoules(m, now),
 	}
 	if spec.MIG {
-		d.work = make([]work, migSlices)
+		d.work = make([]work, migInstances)
 	}
-	d.inletCelsius = 24 + 5*noise(seed, d.index, 6)
-	d.id = gpu.Device{
-		UUID: d.uuid("GPU", 0), Index: gpu.Some(index), Minor: gpu.Some(index), NUMANode: gpu.Some(index / 4 % 2),
-		PCIBusID: fmt.Sprintf("%04x:%02x:00.0", index/8, 0x18+0x18*(index%8)),
-		Model:    m.name, Architecture: m.architecture, VBIOSVersion: m.vbios,
-	}
-	if m.repairs != noECC {
-		d.id.Serial = fmt.Sprintf("SIM%010d", hash(seed, d.index, 7)%1e10)
-	}
-	// An energy counter that falls is the sign of a reset. So that a restart of the
-	// process is not one, it starts above all that an earlier process can have counted.
-	d.joules = m.maxWatts * max(now.Sub(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)), 24*time.Hour).Truncate(time.Second).Seconds()
-	d.respond()
+	d.id = d.identity()
+	d.inletCelsius = coolestInletCelsius + (warmestInletCelsius-coolestInletCelsius)*noise(seed, d.index, saltInlet)
+	d.applyLoad()
 	d.celsius = d.steadyCelsius()
 	return d, nil
 }
 
-func (d *device) uuid(prefix string, part uint64) string {
-	var product uint64
-	for _, c := range d.key {
-		product = hash(product, uint64(c))
+// startingJoules is where the energy counter starts. A counter that falls is the sign of a reset. So that a restart
+// of the process does not look like one, the counter starts above all that an earlier process can have counted.
+func startingJoules(m *model, now time.Time) float64 {
+	epoch := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	age := max(now.Sub(epoch), 24*time.Hour)
+	return m.maxWatts * age.Truncate(time.Second).Seconds()
+}
+
+// identity places eight GPUs in each PCI domain, and four in a row on one of two NUMA nodes.
+func (d *device) identity() gpu.Device {
+	index := int(d.index)
+	id := gpu.Device{
+		UUID:         d.uuid("GPU", 0),
+		Index:        gpu.Some(index),
+		Minor:        gpu.Some(index),
+		NUMANode:     gpu.Some(index / 4 % 2),
+		PCIBusID:     fmt.Sprintf("%04x:%02x:00.0", index/8, 0x18+0x18*(index%8)),
+		Model:        d.name,
+		Architecture: d.architecture,
+		VBIOSVersion: d.vbios,
 	}
-	a, b := hash(d.seed, d.index, product, part), hash(part, product, d.index, d.seed, 8)
-	return fmt.Sprintf("%s-%08x-%04x-%04x-%04x-%012x", prefix, a>>32, a>>16&0xffff, a&0xffff, b>>48, b&(1<<48-1))
+	// Consumer cards, which have no ECC, report no serial number either.
+	if hasECC(d) {
+		id.Serial = fmt.Sprintf("SIM%010d", hash(d.seed, d.index, saltSerial)%1e10)
+	}
+	return id
+}
+
+// uuid makes the UUID of the GPU, whose instance is 0, or of one of its MIG instances.
+// Stored state is keyed by UUID, so the result must never change.
+func (d *device) uuid(prefix string, instance uint64) string {
+	var product uint64
+	for _, letter := range d.key {
+		product = hash(product, uint64(letter))
+	}
+	high := hash(d.seed, d.index, product, instance)
+	low := hash(instance, product, d.index, d.seed, saltUUID)
+	return fmt.Sprintf("%s-%08x-%04x-%04x-%04x-%012x",
+		prefix, high>>32, high>>16&0xffff, high&0xffff, low>>48, low&(1<<48-1))
 }
 
 // advance moves the device on to now.
 func (d *device) advance(now time.Time) {
-	step := max(maxStep, now.Sub(d.at)/maxSteps)
+	longestStep := max(maxStep, now.Sub(d.at)/maxSteps)
 	for d.at.Before(now) {
-		dt := min(step, now.Sub(d.at))
-		d.at = d.at.Add(dt)
-		d.respond()
-		d.celsius += (d.steadyCelsius() - d.celsius) * -math.Expm1(-dt.Seconds()/settling.Seconds())
-		d.joules += d.watts * dt.Seconds()
-		d.linkBytes += d.linkRate() * dt.Seconds()
+		step := min(longestStep, now.Sub(d.at))
+		d.at = d.at.Add(step)
+		d.applyLoad()
+
+		// The temperature approaches its steady value exponentially.
+		settledShare := -math.Expm1(-step.Seconds() / coolerTimeConstant.Seconds())
+		d.celsius += (d.steadyCelsius() - d.celsius) * settledShare
+		d.joules += d.watts * step.Seconds()
+		d.linkBytes += d.linkRate() * step.Seconds()
 		if d.capped {
-			d.cappedSeconds += dt.Seconds()
+			d.cappedSeconds += step.Seconds()
 		}
 	}
 }
 
-// respond sets power and clock for the work of the moment.
-func (d *device) respond() {
-	d.utilization, d.draw = 0, 0
-	held := false
+// applyLoad sets the work of the moment, and the power and the clock that follow from it.
+func (d *device) applyLoad() {
+	d.utilization = 0
+	d.powerDemand = 0
+	hasProcess := false
 	for i := range d.work {
-		w := workAt(cmp.Or(d.forced, d.spec.Load), d.seed, d.index<<8|uint64(i), d.at.Sub(d.started))
-		if d.job != nil && d.forced == Mixed {
-			w = d.job.workAt(d.seed, d.index<<8|uint64(i), d.at.Sub(d.started))
-		}
+		w := d.currentWork(i)
 		d.work[i] = w
 		d.utilization += w.utilization / float64(len(d.work))
-		d.draw += w.utilization * w.intensity / float64(len(d.work))
-		held = held || w.pid != 0
+		d.powerDemand += w.utilization * w.intensity / float64(len(d.work))
+		hasProcess = hasProcess || w.pid != 0
 	}
-	d.watts, d.clock = d.idleWatts+(d.maxWatts-d.idleWatts)*d.draw, d.idleClock
-	if held {
-		d.clock = d.maxClock
+	d.watts = d.idleWatts + (d.maxWatts-d.idleWatts)*d.powerDemand
+	d.clockMHz = d.idleMHz
+	if hasProcess {
+		d.clockMHz = d.maxMHz
 	}
+	d.applyLimits()
+}
+
+// currentWork returns what one MIG instance, or with 0 the whole GPU, is asked to do now.
+func (d *device) currentWork(instance int) work {
+	stream := d.index<<8 | uint64(instance)
+	age := d.at.Sub(d.started)
+	if d.job != nil && d.forced == Mixed {
+		return d.job.workAt(d.seed, stream, age)
+	}
+	return workAt(cmp.Or(d.forced, d.spec.Load), d.seed, stream, age)
+}
+
+// applyLimits holds the clock and the power to the locked clocks and the power limit.
+// The power above idle goes with about the cube of the clock, since the voltage falls with the clock.
+func (d *device) applyLimits() {
 	if d.locked.MaxHertz > 0 {
-		clock := max(min(d.clock, d.locked.MaxHertz/1e6), d.locked.MinHertz/1e6, d.idleClock)
-		share := clock / d.maxClock
-		d.watts, d.clock = d.idleWatts+(d.watts-d.idleWatts)*share*share*share, clock
+		d.clockMHz = min(d.clockMHz, d.locked.MaxHertz/1e6)
+		d.clockMHz = max(d.clockMHz, d.locked.MinHertz/1e6, d.idleMHz)
+		share := d.clockMHz / d.maxMHz
+		d.watts = d.idleWatts + (d.watts-d.idleWatts)*share*share*share
 	}
-	if d.capped = d.watts > d.limitWatts; d.capped {
-		// Power goes with about the cube of the clock, since voltage falls with it.
-		d.clock *= math.Cbrt((d.limitWatts - d.idleWatts) / (d.watts - d.idleWatts))
+	d.capped = d.watts > d.limitWatts
+	if d.capped {
+		d.clockMHz *= math.Cbrt((d.limitWatts - d.idleWatts) / (d.watts - d.idleWatts))
 		d.watts = d.limitWatts
 	}
 }
 
+// steadyCelsius is the temperature at which the GPU would settle at its present power.
 func (d *device) steadyCelsius() float64 {
-	const warmestInlet = 29
-	return d.inletCelsius + (d.operating-headroom-warmestInlet)*d.watts/d.maxWatts
+	riseAtFullPower := d.operatingCelsius - headroomCelsius - warmestInletCelsius
+	return d.inletCelsius + riseAtFullPower*d.watts/d.maxWatts
 }
 
 // linkRate is the NVLink traffic each way, in bytes a second. Only training exchanges data.

@@ -11,7 +11,10 @@ import (
 	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
-var errNoDriver = &gpu.DriverError{Reason: gpu.ReasonDriverNotLoaded, Message: "the simulated kernel module is not loaded"}
+var errNoDriver = &gpu.DriverError{
+	Reason:  gpu.ReasonDriverNotLoaded,
+	Message: "the simulated kernel module is not loaded",
+}
 
 // switchAddress is where the simulated NVSwitch is.
 const switchAddress = "0000:05:00.0"
@@ -21,10 +24,13 @@ type FaultKind struct{ Name, Description string }
 
 // Faults lists the kinds of fault that a Source can have.
 func Faults() []FaultKind {
-	kinds := []FaultKind{{"xid:N", "one Xid with the code N"}, {"sxid:N", "one fatal SXid of an NVSwitch"}}
-	kinds = append(kinds, FaultKind{"log:REASON", "one line of the kernel log with no Xid, such as log:reset_required"})
+	kinds := []FaultKind{
+		{Name: "xid:N", Description: "one Xid with the code N"},
+		{Name: "sxid:N", Description: "one fatal SXid of an NVSwitch"},
+		{Name: "log:REASON", Description: "one line of the kernel log with no Xid, such as log:reset_required"},
+	}
 	for _, f := range faults {
-		kinds = append(kinds, FaultKind{f.name, f.about})
+		kinds = append(kinds, FaultKind{Name: f.name, Description: f.about})
 	}
 	return kinds
 }
@@ -38,22 +44,31 @@ func (s *Source) Fault(id, kind string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if name, code, isEvent := strings.Cut(kind, ":"); isEvent && (name == "xid" || name == "sxid") {
-		return s.raise(d, gpu.EventKind(name), code)
+	prefix, argument, hasArgument := strings.Cut(kind, ":")
+	switch {
+	case hasArgument && prefix == "xid":
+		return s.raiseXid(d, argument)
+	case hasArgument && prefix == "sxid":
+		return s.raiseSXid(d, argument)
+	case hasArgument && prefix == "log":
+		return s.logLine(d, argument)
 	}
-	if reason, isLine := strings.CutPrefix(kind, "log:"); isLine {
-		return s.logLine(d, reason)
-	}
+	return s.beginFault(d, kind)
+}
+
+// beginFault gives a GPU one of the faults in the table, which last until Heal.
+func (s *Source) beginFault(d *device, kind string) error {
 	i := slices.IndexFunc(faults, func(f fault) bool { return f.name == kind })
 	if i < 0 {
 		var names []string
-		for _, k := range Faults() {
-			names = append(names, k.Name)
+		for _, known := range Faults() {
+			names = append(names, known.Name)
 		}
 		return fmt.Errorf("no fault is called %.40q; there are %s", kind, strings.Join(names, ", "))
 	}
-	if f := faults[i]; f.needs != nil && !f.needs(d) {
-		return fmt.Errorf("this %s has nothing in which %s could show", d.key, kind)
+	if canHave := faults[i].needs; canHave != nil && !canHave(d) {
+		return fmt.Errorf("this %s cannot have the fault %s; try a GPU of another model, or one without MIG",
+			d.key, kind)
 	}
 	if !d.has(kind) {
 		s.advanceAll()
@@ -69,51 +84,72 @@ func (s *Source) Fault(id, kind string) error {
 	return nil
 }
 
-func (s *Source) raise(d *device, kind gpu.EventKind, code string) error {
-	n, err := strconv.Atoi(code)
-	if err != nil || n < 1 || kind == gpu.EventXid && n > 999 || n > 99999 {
-		return fmt.Errorf("%.20q is not a code; try xid:79 or sxid:20034", code)
+const (
+	maxXid  = 999
+	maxSXid = 99999
+)
+
+func parseCode(text string, highest int) (int, error) {
+	code, err := strconv.Atoi(text)
+	if err != nil || code < 1 || code > highest {
+		return 0, fmt.Errorf("%.20q is not a code; try xid:79 or sxid:20034", text)
 	}
-	e := gpu.Event{Kind: kind, Code: n, UUID: d.id.UUID, PCIBusID: d.id.PCIBusID}
-	if kind == gpu.EventSXid {
-		e.UUID, e.PCIBusID, e.Detail = "", switchAddress, "Fatal, simulated"
-		d.faults["sxid"] = s.now()
+	return code, nil
+}
+
+func (s *Source) raiseXid(d *device, codeText string) error {
+	code, err := parseCode(codeText, maxXid)
+	if err != nil {
+		return err
 	}
-	return s.send(e)
+	return s.send(gpu.Event{Kind: gpu.EventXid, Code: code, UUID: d.id.UUID, PCIBusID: d.id.PCIBusID})
+}
+
+func (s *Source) raiseSXid(d *device, codeText string) error {
+	code, err := parseCode(codeText, maxSXid)
+	if err != nil {
+		return err
+	}
+	d.needsDriverRestart = true
+	return s.send(gpu.Event{Kind: gpu.EventSXid, Code: code, PCIBusID: switchAddress, Detail: "Fatal, simulated"})
 }
 
 func (s *Source) logLine(d *device, reason string) error {
 	row := kernlog.RowNamed(reason)
 	if row == nil || !row.IsFault() {
-		return fmt.Errorf("%.40q is not the reason of a line; try log:reset_required or log:api_mismatch", reason)
+		return fmt.Errorf("%.40q is not a fault that a log can show; try log:reset_required or log:api_mismatch",
+			reason)
 	}
-	e := gpu.Event{Kind: gpu.EventMessage, Reason: reason}
+	event := gpu.Event{Kind: gpu.EventMessage, Reason: reason}
 	if row.About == kernlog.AboutGPU {
-		e.UUID, e.PCIBusID = d.id.UUID, d.id.PCIBusID
+		event.UUID = d.id.UUID
+		event.PCIBusID = d.id.PCIBusID
 	}
 	if row.Ends&kernlog.OnReset == 0 {
-		d.faults["log"] = s.now()
+		d.needsDriverRestart = true
 	}
-	return s.send(e)
+	return s.send(event)
 }
 
+// maxQueued bounds the events that wait while nothing watches.
 const maxQueued = 1024
 
 // send returns once the event has been taken in, so that what the caller does next sees it.
-func (s *Source) send(e gpu.Event) error {
-	switch e.Time = s.now(); {
+func (s *Source) send(event gpu.Event) error {
+	event.Time = s.now()
+	switch {
 	case s.emit != nil:
-		s.emit(e)
+		s.emit(event)
 	case len(s.queued) < maxQueued:
-		s.queued = append(s.queued, e)
+		s.queued = append(s.queued, event)
 	default:
 		return errors.New("too many simulated events are waiting to be read")
 	}
 	return nil
 }
 
-// Heal ends all faults of the GPU that id names, and resets it: its energy
-// counter starts again. After an SXid, or a line that no reset ends, it restarts the driver.
+// Heal ends all faults of the GPU that id names, and resets it: its energy counter starts again.
+// After an SXid, or a line of the log that no reset ends, it also restarts the driver.
 func (s *Source) Heal(id string) error {
 	d, err := s.find(id)
 	if err != nil {
@@ -124,15 +160,16 @@ func (s *Source) Heal(id string) error {
 	s.advanceAll()
 	if d.hang != nil {
 		close(d.hang)
+		d.hang = nil
 	}
-	restart := d.has("sxid") || d.has("log")
-	d.hang, d.joules = nil, 0
+	d.joules = 0
 	clear(d.faults)
 	s.forceLoads()
-	if restart {
-		return s.send(gpu.Event{Kind: gpu.EventRestart})
+	if !d.needsDriverRestart {
+		return nil
 	}
-	return nil
+	d.needsDriverRestart = false
+	return s.send(gpu.Event{Kind: gpu.EventRestart})
 }
 
 func (d *device) has(kind string) bool {
@@ -159,18 +196,24 @@ func (s *Source) forceLoads() {
 				d.forced = f.load
 			}
 		}
-		// A straggler needs others to fall behind.
-		if slices.ContainsFunc(s.devices, func(other *device) bool { return other.name == d.name && other.has("straggler") }) {
+		// A straggler shows only beside other busy GPUs of its model.
+		isStraggler := func(other *device) bool { return other.name == d.name && other.has("straggler") }
+		if slices.ContainsFunc(s.devices, isStraggler) {
 			d.forced = Busy
 		}
-		d.respond()
+		d.applyLoad()
 	}
 }
 
+// showFaults changes the readings of a sound GPU to those of the faults that it has.
 func (d *device) showFaults(r *gpu.Readings) {
-	for i := 0; len(d.faults) > 0 && i < len(faults); i++ {
-		if since, ok := d.faults[faults[i].name]; ok && faults[i].show != nil {
-			faults[i].show(d, r, d.at.Sub(since).Seconds())
+	if len(d.faults) == 0 {
+		return
+	}
+	for _, f := range faults {
+		since, hasFault := d.faults[f.name]
+		if hasFault && f.show != nil {
+			f.show(d, r, d.at.Sub(since).Seconds())
 		}
 	}
 }

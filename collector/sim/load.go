@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"math"
 	"time"
 )
 
@@ -15,71 +14,72 @@ const (
 	firstPID = 5_000_000
 )
 
-// work is what a GPU, or one slice, is asked to do at a moment.
+// work is what a GPU, or one MIG instance, is asked to do at a moment.
 type work struct {
-	pid  int // 0 if there is no process.
+	// pid is 0 if there is no process.
+	pid  int
 	name string
-	// These are shares, from 0 to 1.
-	utilization, memory float64
+	// utilization and memoryShare are from 0 to 1.
+	utilization, memoryShare float64
 	// intensity is how much of the GPU's power and tensor cores the busy time uses.
 	intensity float64
 }
 
-// workAt is a function of its arguments alone, so that the load does not depend on when it is read.
+// workAt returns the work at the time t after the start. A stream is one GPU or MIG instance.
+// The result depends on the arguments alone, so that the load does not depend on when it is read.
 func workAt(load Load, seed, stream uint64, t time.Duration) work {
-	job := uint64(0)
+	// A fixed load is one job across the machine. A mixed load is a series of jobs on each GPU.
+	var jobNumber uint64
+	jobSeed := seed
 	if load == Mixed {
-		// Jobs on different GPUs do not all end at once.
-		job = 1 + uint64(float64(t)/float64(jobLength)+noise(seed, stream))
-		switch pick := noise(seed, stream, job, 1); {
-		case pick < 0.65:
-			load = Busy
-		case pick < 0.85:
-			load = Bursty
-		default:
-			load = Idle
-		}
+		// The offset keeps the jobs on different GPUs from all ending at once.
+		offset := noise(seed, stream)
+		jobNumber = 1 + uint64(float64(t)/float64(jobLength)+offset)
+		jobSeed = hash(seed, stream, jobNumber)
+		load = pickLoad(noise(seed, stream, jobNumber, saltLoad))
 	}
 	if load == Idle {
 		return work{}
 	}
-	// A fixed load is one job across the machine. A mixed one is a job of its own on each GPU.
-	jobSeed := seed
-	if job > 0 {
-		jobSeed = hash(seed, stream, job)
+
+	w := work{
+		pid:         pidOf(hash(seed, stream, jobNumber)),
+		memoryShare: 0.45 + 0.5*noise(jobSeed, saltMemory),
 	}
-	w := work{pid: firstPID + int(hash(seed, stream, job)%1_000_000), memory: 0.45 + 0.5*noise(jobSeed, 2)}
-	jitter := noise(seed, stream, uint64(t/time.Second), 3)
+	jitter := noise(seed, stream, uint64(t/time.Second), saltJitter)
 	if load == Busy {
-		w.name, w.utilization, w.intensity = "train", 1-0.06*jitter, 0.8+0.28*noise(jobSeed, 4)
+		w.name = "train"
+		w.utilization = 1 - 0.06*jitter
+		w.intensity = 0.8 + 0.28*noise(jobSeed, saltIntensity)
 		return w
 	}
-	w.name, w.intensity = "serve", 0.7
-	if level := noise(seed, stream, uint64(t/burstLength), 5); level > 0.4 {
+	w.name = "serve"
+	w.intensity = 0.7
+	if level := noise(seed, stream, uint64(t/burstLength), saltBurst); level > 0.4 {
 		w.utilization = level * (0.9 + 0.1*jitter)
 	}
 	return w
 }
 
-// hash mixes its arguments with the finaliser of SplitMix64.
-func hash(parts ...uint64) (h uint64) {
-	for _, part := range parts {
-		h += part + 0x9e3779b97f4a7c15
-		h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
-		h = (h ^ h>>27) * 0x94d049bb133111eb
-		h ^= h >> 31
+// pickLoad turns a random number from 0 to 1 into the load of one job of a mixed load.
+func pickLoad(random float64) Load {
+	switch {
+	case random < 0.65:
+		return Busy
+	case random < 0.85:
+		return Bursty
 	}
-	return h
+	return Idle
 }
 
-// noise is hash as a number from 0 up to 1.
-func noise(parts ...uint64) float64 { return math.Ldexp(float64(hash(parts...)>>11), -53) }
+func pidOf(random uint64) int { return firstPID + int(random%1_000_000) }
 
-// A Job is work that a scheduler has put on a GPU, or on each of its slices. The zero Job is none.
+// A Job is work that a scheduler has put on a GPU, or on each of its MIG instances. The zero Job is none.
 type Job struct {
-	// Its utilisation wanders between these two.
+	// The job's utilisation wanders between LowRatio and HighRatio.
 	LowRatio, HighRatio float64
-	MemoryRatio         float64
+	// MemoryRatio is the share of the memory that the job holds.
+	MemoryRatio float64
 }
 
 // SetJob replaces a GPU's load with a job, for good. An id is an index, a UUID or a PCI address.
@@ -88,14 +88,16 @@ func (s *Source) SetJob(id string, job Job) error {
 	if err != nil {
 		return err
 	}
-	if !(job.LowRatio >= 0 && job.LowRatio <= job.HighRatio && job.HighRatio <= 1 && job.MemoryRatio >= 0 && job.MemoryRatio <= 1) {
+	utilizationInRange := job.LowRatio >= 0 && job.LowRatio <= job.HighRatio && job.HighRatio <= 1
+	memoryInRange := job.MemoryRatio >= 0 && job.MemoryRatio <= 1
+	if !utilizationInRange || !memoryInRange {
 		return fmt.Errorf("a job's ratios are from 0 to 1, with the low one first, not %v", job)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d.advance(s.now())
 	d.job = &job
-	d.respond()
+	d.applyLoad()
 	return nil
 }
 
@@ -103,6 +105,12 @@ func (j *Job) workAt(seed, stream uint64, t time.Duration) work {
 	if *j == (Job{}) {
 		return work{}
 	}
-	share := j.LowRatio + (j.HighRatio-j.LowRatio)*noise(seed, stream, uint64(t/burstLength), 3)
-	return work{pid: firstPID + int(hash(seed, stream)%1_000_000), name: "train", utilization: share, memory: j.MemoryRatio, intensity: 0.9}
+	level := noise(seed, stream, uint64(t/burstLength), saltJitter)
+	return work{
+		pid:         pidOf(hash(seed, stream)),
+		name:        "train",
+		utilization: j.LowRatio + (j.HighRatio-j.LowRatio)*level,
+		memoryShare: j.MemoryRatio,
+		intensity:   0.9,
+	}
 }

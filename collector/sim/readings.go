@@ -2,13 +2,14 @@ package sim
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gputl/gputl/collector/gpu"
 )
 
 func some(v float64) gpu.Value { return gpu.Some(v) }
 
-// These round as the driver does.
+// These round a value as the driver does. mib and mhz also turn it into bytes and Hz.
 func whole(v float64) gpu.Value   { return some(math.Round(v)) }
 func percent(v float64) gpu.Value { return some(math.Round(v*100) / 100) }
 func milli(v float64) gpu.Value   { return some(math.Floor(v*1e3) / 1e3) }
@@ -17,131 +18,217 @@ func mhz(v float64) gpu.Value     { return some(math.Round(v) * 1e6) }
 
 var (
 	zero     = some(0)
-	no, yes  = gpu.Some(false), gpu.Some(true)
+	no       = gpu.Some(false)
+	yes      = gpu.Some(true)
 	noErrors = gpu.ErrorCounts{Corrected: zero, Uncorrected: zero}
 )
 
-func (d *device) readings() (r gpu.Readings) {
+// readings returns what the driver would report of the GPU if it had no faults.
+func (d *device) readings() gpu.Readings {
+	var r gpu.Readings
 	d.readUse(&r)
+	d.readProcesses(&r)
 	d.readHeat(&r)
 	d.readPower(&r)
+	d.readClocks(&r)
 	d.readErrors(&r)
-	d.readLinks(&r)
-	r.DisplayAttached, r.DisplayActive, r.PersistenceMode, r.ComputeMode = no, no, gpu.Some(d.persistent), gpu.ComputeDefault
-	if d.virtual {
-		r.Licensed = yes
-	}
+	d.readPCIe(&r)
+	d.readNVLink(&r)
+	d.readModes(&r)
 	return r
 }
 
-func memoryOf(total, reserved, used float64) gpu.Memory {
-	return gpu.Memory{TotalBytes: mib(total), ReservedBytes: mib(reserved), UsedBytes: mib(used), FreeBytes: mib(total - reserved - used)}
+func (d *device) readUse(r *gpu.Readings) {
+	// In MIG mode the driver gives no utilisation for the whole GPU.
+	if d.spec.MIG {
+		return
+	}
+	r.UtilizationRatio = percent(d.utilization)
+	r.MemoryBusyRatio = percent(0.45 * d.powerDemand)
+	r.EncoderUtilizationRatio = zero
+	r.DecoderUtilizationRatio = zero
+	r.Activity = d.activityOf(d.work[0])
 }
 
 func (d *device) activityOf(w work) gpu.Activity {
-	if !d.monitored {
+	if !d.hopperOrLater {
 		return gpu.Activity{}
 	}
-	share := func(of float64) gpu.Value { return milli(w.utilization * w.intensity * of) }
+	effort := w.utilization * w.intensity
 	return gpu.Activity{
-		GraphicsRatio: milli(w.utilization), SMRatio: share(0.88), SMOccupancyRatio: share(0.35), TensorRatio: share(0.55),
-		DRAMRatio: share(0.4), FP64Ratio: zero, FP32Ratio: share(0.06), FP16Ratio: share(0.03),
-		IntegerRatio: share(0.02), TensorHalfRatio: share(0.5), TensorIntegerRatio: zero,
+		GraphicsRatio:      milli(w.utilization),
+		SMRatio:            milli(effort * 0.88),
+		SMOccupancyRatio:   milli(effort * 0.35),
+		TensorRatio:        milli(effort * 0.55),
+		DRAMRatio:          milli(effort * 0.4),
+		FP64Ratio:          zero,
+		FP32Ratio:          milli(effort * 0.06),
+		FP16Ratio:          milli(effort * 0.03),
+		IntegerRatio:       milli(effort * 0.02),
+		TensorHalfRatio:    milli(effort * 0.5),
+		TensorIntegerRatio: zero,
 	}
 }
 
-func (d *device) readUse(r *gpu.Readings) {
+// readProcesses also reads the MIG instances that the processes run in, and the memory that they hold.
+func (d *device) readProcesses(r *gpu.Readings) {
 	var processes []gpu.Process
-	var used float64
+	var usedMiB float64
 	for i, w := range d.work {
-		p := gpu.Process{PID: w.pid, Name: w.name, UtilizationRatio: percent(w.utilization)}
-		held := math.Round(w.memory * (d.memory - d.reserved))
+		process := gpu.Process{PID: w.pid, Name: w.name}
+		var heldMiB float64
 		if d.spec.MIG {
-			// The driver numbers the smallest slices from 7.
-			m := gpu.MIGInstance{ID: 7 + i, Profile: d.slice.profile, Multiprocessors: some(d.slice.multiprocessors), Activity: d.activityOf(w)}
-			held = math.Round(w.memory * d.slice.memory)
-			m.Memory, m.Devices = memoryOf(d.slice.memory, 0, held), []gpu.MIGDevice{{UUID: d.uuid("MIG", uint64(m.ID))}}
-			r.MIGInstances = append(r.MIGInstances, m)
-			p.GPUInstance, p.UtilizationRatio = gpu.Some(m.ID), gpu.Value{}
+			heldMiB = math.Round(w.memoryShare * d.mig.memoryMiB)
+			instance := d.migInstance(firstMIGInstanceID+i, w, heldMiB)
+			r.MIGInstances = append(r.MIGInstances, instance)
+			process.GPUInstance = gpu.Some(instance.ID)
+		} else {
+			heldMiB = math.Round(w.memoryShare * (d.memoryMiB - d.reservedMiB))
+			process.UtilizationRatio = percent(w.utilization)
 		}
-		if p.MemoryBytes = mib(held); w.pid != 0 {
-			processes = append(processes, p)
+		process.MemoryBytes = mib(heldMiB)
+		if w.pid != 0 {
+			processes = append(processes, process)
 		}
-		used += held
+		usedMiB += heldMiB
 	}
-	r.Processes, r.Memory = gpu.Some(processes), memoryOf(d.memory, d.reserved, used)
-	r.BAR1 = memoryOf(d.bar1, 0, float64(1+4*len(processes)))
+	r.Processes = gpu.Some(processes)
+	r.Memory = memoryOf(d.memoryMiB, d.reservedMiB, usedMiB)
+	r.BAR1 = memoryOf(d.bar1MiB, 0, float64(1+4*len(processes)))
 	r.BAR1.ReservedBytes = gpu.Value{}
-	if d.slice.profile != "" {
-		r.MIGEnabled = gpu.Some(d.spec.MIG)
+}
+
+// firstMIGInstanceID is the number that the driver gives to the first instance of the smallest profile.
+const firstMIGInstanceID = 7
+
+func (d *device) migInstance(id int, w work, usedMiB float64) gpu.MIGInstance {
+	return gpu.MIGInstance{
+		ID:              id,
+		Profile:         d.mig.name,
+		Multiprocessors: some(d.mig.multiprocessors),
+		Activity:        d.activityOf(w),
+		Memory:          memoryOf(d.mig.memoryMiB, 0, usedMiB),
+		Devices:         []gpu.MIGDevice{{UUID: d.uuid("MIG", uint64(id))}},
 	}
-	if !d.spec.MIG {
-		r.UtilizationRatio, r.MemoryBusyRatio = percent(d.utilization), percent(0.45*d.draw)
-		r.EncoderUtilizationRatio, r.DecoderUtilizationRatio = zero, zero
-		r.Activity = d.activityOf(d.work[0])
+}
+
+func memoryOf(totalMiB, reservedMiB, usedMiB float64) gpu.Memory {
+	return gpu.Memory{
+		TotalBytes:    mib(totalMiB),
+		ReservedBytes: mib(reservedMiB),
+		UsedBytes:     mib(usedMiB),
+		FreeBytes:     mib(totalMiB - reservedMiB - usedMiB),
 	}
 }
 
 func (d *device) readHeat(r *gpu.Readings) {
 	celsius := math.Round(d.celsius)
 	r.TemperatureCelsius = some(celsius)
-	if d.margins {
-		r.TemperatureMarginCelsius = some(d.operating - celsius)
-		r.MarginLimits = gpu.ThermalLimits{Operating: zero, Slowdown: some(d.operating - d.slowdown), Shutdown: some(d.operating - d.shutdown)}
+	if d.statesMargins {
+		r.TemperatureMarginCelsius = some(d.operatingCelsius - celsius)
+		r.MarginLimits = gpu.ThermalLimits{
+			Operating: zero,
+			Slowdown:  some(d.operatingCelsius - d.slowdownCelsius),
+			Shutdown:  some(d.operatingCelsius - d.shutdownCelsius),
+		}
 	} else {
-		r.TemperatureLimits = gpu.ThermalLimits{Operating: some(d.operating), Slowdown: some(d.slowdown), Shutdown: some(d.shutdown)}
+		r.TemperatureLimits = gpu.ThermalLimits{
+			Operating: some(d.operatingCelsius),
+			Slowdown:  some(d.slowdownCelsius),
+			Shutdown:  some(d.shutdownCelsius),
+		}
 	}
-	if d.links > 0 {
+	if hasHBM := d.links > 0; hasHBM {
 		r.MemoryTemperatureCelsius = whole(d.celsius + 5)
-		if d.margins {
+		if d.statesMargins {
 			r.MarginLimits.MemoryOperating = zero
 		} else {
 			r.TemperatureLimits.MemoryOperating = some(95)
 		}
 	}
+	// The fans start at 40 °C, and reach full speed at 90 °C.
+	fanSpeed := min(max((d.celsius-40)/50, 0), 1)
 	for range d.fans {
-		r.FanSpeedRatios = append(r.FanSpeedRatios, percent(min(max((d.celsius-40)/50, 0), 1)))
+		r.FanSpeedRatios = append(r.FanSpeedRatios, percent(fanSpeed))
 	}
 }
 
-func (d *device) asleep() bool { return d.clock == d.idleClock }
-
 func (d *device) readPower(r *gpu.Readings) {
-	r.PowerWatts, r.EnergyJoules = milli(d.watts), milli(d.joules)
-	r.PowerLimitWatts, r.PowerDefaultLimitWatts = some(d.limitWatts), some(d.maxWatts)
-	r.PowerMinLimitWatts, r.PowerMaxLimitWatts = some(d.minWatts), some(d.maxWatts)
+	r.PowerWatts = milli(d.watts)
+	r.EnergyJoules = milli(d.joules)
+	r.PowerLimitWatts = some(d.limitWatts)
+	r.PowerDefaultLimitWatts = some(d.maxWatts)
+	r.PowerMinLimitWatts = some(d.minWatts)
+	r.PowerMaxLimitWatts = some(d.maxWatts)
+}
 
-	r.ClockMaxHertz = gpu.Clocks{Graphics: mhz(d.maxClock), SM: mhz(d.maxClock), Memory: mhz(d.memoryClock), Video: mhz(d.videoClock)}
+func (d *device) atIdleClock() bool { return d.clockMHz == d.idleMHz }
+
+// savesPower reports whether the GPU has also slowed its memory and its PCIe link. One on a board never does.
+func (d *device) savesPower() bool { return d.atIdleClock() && d.links == 0 }
+
+func (d *device) readClocks(r *gpu.Readings) {
+	r.ClockMaxHertz = gpu.Clocks{
+		Graphics: mhz(d.maxMHz),
+		SM:       mhz(d.maxMHz),
+		Memory:   mhz(d.memoryMHz),
+		Video:    mhz(d.videoMHz),
+	}
 	r.ClockHertz = gpu.Clocks{
-		Graphics: mhz(d.clock), SM: mhz(d.clock), Memory: mhz(d.memoryClock),
-		Video: mhz(d.videoClock * (0.4 + 0.6*d.clock/d.maxClock)),
+		Graphics: mhz(d.clockMHz),
+		SM:       mhz(d.clockMHz),
+		Memory:   mhz(d.memoryMHz),
+		Video:    mhz(d.videoMHz * (0.4 + 0.6*d.clockMHz/d.maxMHz)),
 	}
 	r.PerformanceState = zero
-	if d.asleep() && d.links == 0 {
-		r.PerformanceState, r.ClockHertz.Memory = some(8), mhz(405)
+	if d.savesPower() {
+		r.PerformanceState = some(8)
+		r.ClockHertz.Memory = mhz(405)
 	}
+
+	r.ClocksIdle = gpu.Some(d.atIdleClock())
 	r.Throttled = gpu.Throttle[gpu.Flag]{
-		SWPowerCap: gpu.Some(d.capped), HWSlowdown: no, SWThermal: no, HWThermal: no, HWPowerBrake: no, SyncBoost: no, Display: no,
-		AppClocks: gpu.Some(d.locked.MaxHertz > 0),
+		SWPowerCap:   gpu.Some(d.capped),
+		AppClocks:    gpu.Some(d.locked.MaxHertz > 0),
+		HWSlowdown:   no,
+		SWThermal:    no,
+		HWThermal:    no,
+		HWPowerBrake: no,
+		SyncBoost:    no,
+		Display:      no,
 	}
-	r.ClocksIdle = gpu.Some(d.asleep())
+	r.ThrottledSeconds = gpu.Throttle[gpu.Value]{
+		SWPowerCap:   milli(d.cappedSeconds),
+		SWThermal:    zero,
+		HWThermal:    zero,
+		HWPowerBrake: zero,
+		SyncBoost:    zero,
+	}
 	r.ViolationSeconds = gpu.Violations{Thermal: zero, BoardLimit: zero, Reliability: zero}
-	r.ThrottledSeconds = gpu.Throttle[gpu.Value]{SWPowerCap: milli(d.cappedSeconds), SWThermal: zero, HWThermal: zero, HWPowerBrake: zero, SyncBoost: zero}
 }
 
 func (d *device) readErrors(r *gpu.Readings) {
-	r.RecoveryAction, r.XidWatched = gpu.RecoveryNone, yes
-	if d.repairs == noECC {
+	r.RecoveryAction = gpu.RecoveryNone
+	r.XidWatched = yes
+	if !hasECC(d) {
 		return
 	}
 	r.InfoROMCorrupt = no
-	// Sound memory has a history, and corrects a bit every few days.
-	corrected := math.Floor(d.at.Sub(d.started).Hours() / (48 + 200*noise(d.seed, d.index, 9)))
-	history := float64(hash(d.seed, d.index, 10) % 3)
-	counts := gpu.ErrorCounts{Corrected: some(corrected), Uncorrected: zero}
-	r.ECC = gpu.ECC{Enabled: yes, Total: counts, DRAM: counts, SRAM: noErrors, Lifetime: gpu.ErrorCounts{Corrected: some(corrected + 11*history), Uncorrected: zero}}
-	repaired := gpu.ErrorCounts{Corrected: some(math.Floor(history / 2)), Uncorrected: zero}
-	if d.repairs == retiresPages {
+
+	// Sound memory corrects a bit every few days, and has had some errors and repairs before the start.
+	hoursBetweenErrors := 48 + 200*noise(d.seed, d.index, saltErrorRate)
+	corrected := math.Floor(d.at.Sub(d.started).Hours() / hoursBetweenErrors)
+	wear := float64(hash(d.seed, d.index, saltErrorHistory) % 3)
+	sinceStart := gpu.ErrorCounts{Corrected: some(corrected), Uncorrected: zero}
+	r.ECC = gpu.ECC{
+		Enabled:  yes,
+		Total:    sinceStart,
+		DRAM:     sinceStart,
+		SRAM:     noErrors,
+		Lifetime: gpu.ErrorCounts{Corrected: some(corrected + 11*wear), Uncorrected: zero},
+	}
+	repaired := gpu.ErrorCounts{Corrected: some(math.Floor(wear / 2)), Uncorrected: zero}
+	if canRetirePages(d) {
 		r.RetiredPages = gpu.RetiredPages{Pages: repaired, Pending: no}
 		return
 	}
@@ -149,40 +236,64 @@ func (d *device) readErrors(r *gpu.Readings) {
 	r.RemappedRows = gpu.RemappedRows{Rows: repaired, Pending: no, Failed: no}
 }
 
-func (d *device) readLinks(r *gpu.Readings) {
+func (d *device) readPCIe(r *gpu.Readings) {
 	r.PCIe = gpu.PCIe{
-		Generation: some(d.pcieGeneration), MaxGeneration: some(d.pcieGeneration), Width: some(16), MaxWidth: some(16),
-		Replays: some(float64(hash(d.seed, d.index, 11) % 10)),
+		Generation:    some(d.pcieGeneration),
+		MaxGeneration: some(d.pcieGeneration),
+		Width:         some(16),
+		MaxWidth:      some(16),
+		Replays:       some(float64(hash(d.seed, d.index, saltReplays) % 10)),
 	}
-	if d.asleep() && d.links == 0 {
+	if d.savesPower() {
 		r.PCIe.Generation = some(1)
 	}
-	if d.monitored {
-		r.PCIe.BytesPerSecond = gpu.Directions{Transmit: whole(3e8 * d.utilization), Receive: whole(2e9 * d.utilization)}
-		r.NVLink.BytesPerSecond = gpu.Directions{Transmit: whole(d.linkRate()), Receive: whole(d.linkRate())}
+	if d.hopperOrLater {
+		r.PCIe.BytesPerSecond.Transmit = whole(3e8 * d.utilization)
+		r.PCIe.BytesPerSecond.Receive = whole(2e9 * d.utilization)
+	}
+}
+
+func (d *device) readNVLink(r *gpu.Readings) {
+	if d.hopperOrLater {
+		r.NVLink.BytesPerSecond = bothWays(whole(d.linkRate()))
 		r.Fabric = gpu.Fabric{State: gpu.FabricCompleted, Health: gpu.FabricHealthy}
 	}
 	if d.links == 0 {
 		return
 	}
-	each := math.Floor(d.linkBytes / float64(d.links))
+	bytesPerLink := math.Floor(d.linkBytes / float64(d.links))
 	link := gpu.Link{
-		State: gpu.LinkActive, Bytes: gpu.Directions{Transmit: some(each), Receive: some(each)},
+		State:  gpu.LinkActive,
+		Bytes:  bothWays(some(bytesPerLink)),
 		Errors: gpu.LinkErrors{Replay: zero, Recovery: zero, CRC: zero},
 	}
-	if d.architecture == "Blackwell" {
+	isBlackwell := d.architecture == "Blackwell"
+	if isBlackwell {
 		link.Errors = gpu.LinkErrors{Recovery: zero, Symbol: zero}
 	}
 	switch {
 	case d.spec.MIG:
 		link.State = gpu.LinkInactive
-	case d.architecture == "Blackwell" && d.asleep():
+	case isBlackwell && d.atIdleClock():
 		link.State = gpu.LinkSleeping
 	}
-	total := some(each * float64(d.links))
-	r.NVLink.Bytes, r.NVLink.Errors, r.NVLink.SwitchLinks = gpu.Directions{Transmit: total, Receive: total}, link.Errors, some(float64(d.links))
-	r.NVLink.Links = make([]gpu.Link, d.links)
-	for i := range r.NVLink.Links {
-		r.NVLink.Links[i] = link
+	r.NVLink.Links = slices.Repeat([]gpu.Link{link}, d.links)
+	r.NVLink.Bytes = bothWays(some(bytesPerLink * float64(d.links)))
+	r.NVLink.Errors = link.Errors
+	r.NVLink.SwitchLinks = some(float64(d.links))
+}
+
+func bothWays(v gpu.Value) gpu.Directions { return gpu.Directions{Transmit: v, Receive: v} }
+
+func (d *device) readModes(r *gpu.Readings) {
+	r.DisplayAttached = no
+	r.DisplayActive = no
+	r.PersistenceMode = gpu.Some(d.persistent)
+	r.ComputeMode = gpu.ComputeDefault
+	if d.hasMIG() {
+		r.MIGEnabled = gpu.Some(d.spec.MIG)
+	}
+	if d.virtual {
+		r.Licensed = yes
 	}
 }

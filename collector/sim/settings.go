@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
 )
@@ -15,16 +16,25 @@ func (s *Source) Adjust(_ context.Context, id gpu.Device, to gpu.Settings) (gpu.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	watts, clocks := to.PowerLimitWatts.Or(d.limitWatts), to.LockedClocks.Or(d.locked)
-	switch {
-	case !(watts >= d.minWatts && watts <= d.maxWatts):
-		err = fmt.Errorf("the power limit of the %s is from %g to %g W, not %g", d.key, d.minWatts, d.maxWatts, watts)
-	case !(clocks.MinHertz >= 0 && clocks.MinHertz <= clocks.MaxHertz && clocks.MaxHertz <= d.maxClock*1e6):
-		err = fmt.Errorf("the clock of the %s goes up to %g MHz", d.key, d.maxClock)
-	default:
-		d.advance(s.now())
-		d.limitWatts, d.locked, d.persistent = watts, clocks, to.PersistenceMode.Or(d.persistent)
-		d.respond()
-	}
+	err = d.adjust(to, s.now())
 	return gpu.Settings{PowerLimitWatts: some(d.limitWatts), PersistenceMode: gpu.Some(d.persistent)}, err
+}
+
+// adjust changes all the settings that are given, or none of them.
+func (d *device) adjust(to gpu.Settings, now time.Time) error {
+	watts := to.PowerLimitWatts.Or(d.limitWatts)
+	if err := d.checkPowerLimit(watts); err != nil {
+		return err
+	}
+	clocks := to.LockedClocks.Or(d.locked)
+	clocksInRange := clocks.MinHertz >= 0 && clocks.MinHertz <= clocks.MaxHertz && clocks.MaxHertz <= d.maxMHz*1e6
+	if !clocksInRange {
+		return fmt.Errorf("the clock of the %s goes up to %g MHz", d.key, d.maxMHz)
+	}
+	d.advance(now)
+	d.limitWatts = watts
+	d.locked = clocks
+	d.persistent = to.PersistenceMode.Or(d.persistent)
+	d.applyLoad()
+	return nil
 }

@@ -3,7 +3,6 @@ package sim_test
 import (
 	"fmt"
 	"math"
-	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -35,17 +34,20 @@ func TestDefaultIsEightH100sWithFixedUUIDs(t *testing.T) {
 }
 
 func TestSeedDecidesEverything(t *testing.T) {
-	run := func(seed uint64) (g []gpu.GPU) {
+	run := func(seed uint64) []gpu.GPU {
+		var gpus []gpu.GPU
 		synctest.Test(t, func(t *testing.T) {
 			_, sampler := start(t, Must(sim.ParseGPUs(everyKind)), sim.WithSeed(seed))
 			time.Sleep(time.Hour)
-			g = sampler.Snapshot().GPUs
+			gpus = sampler.Snapshot().GPUs
 		})
-		return g
+		return gpus
 	}
-	a, b, other := run(1), run(1), run(2)
-	Equal(t, "same seed, same GPUs", reflect.DeepEqual(a, b), true)
-	Equal(t, "other seed, same UUID or energy", a[0].UUID == other[0].UUID || a[0].Readings.EnergyJoules == other[0].Readings.EnergyJoules, false)
+	first := run(1)
+	DeepEqual(t, "GPUs with the same seed", run(1), first)
+	other := run(2)
+	NotEqual(t, "UUID with another seed", other[0].UUID, first[0].UUID)
+	NotEqual(t, "energy with another seed", other[0].Readings.EnergyJoules, first[0].Readings.EnergyJoules)
 }
 
 func TestReadingsAreSound(t *testing.T) {
@@ -57,10 +59,11 @@ func TestReadingsAreSound(t *testing.T) {
 			now := sampler.Snapshot()
 			for n := range now.GPUs {
 				g := &now.GPUs[n]
-				r, m := &g.Readings, g.Readings.Memory
+				r := &g.Readings
 				Equal(t, g.Model+" errors", g.ReadErrors, gpu.ReadErrors{})
-				Equal(t, g.Model+" memory", m.UsedBytes.Or(0)+m.FreeBytes.Or(0)+m.ReservedBytes.Or(0), m.TotalBytes.Or(-1))
-				Equal(t, g.Model+" within its power limit", r.PowerWatts.Or(math.Inf(1)) <= r.PowerLimitWatts.Or(0), true)
+				sumOfParts := r.Memory.UsedBytes.Or(0) + r.Memory.FreeBytes.Or(0) + r.Memory.ReservedBytes.Or(0)
+				Equal(t, g.Model+" memory", sumOfParts, r.Memory.TotalBytes.Or(-1))
+				AtMost(t, g.Model+" power", r.PowerWatts.Or(math.Inf(1)), r.PowerLimitWatts.Or(0))
 				wantCountersRise(t, &before.GPUs[n].Readings, r)
 			}
 			before = now
@@ -72,8 +75,10 @@ func wantCountersRise(t *testing.T, before, now *gpu.Readings) {
 	for _, group := range readings.Groups {
 		for _, f := range group.Families {
 			for _, s := range f.Series {
-				if a, b := s.Get(before), s.Get(now); strings.HasSuffix(f.Name, "_total") && b.Or(-1) < a.Or(-1) {
-					t.Fatalf("%s%v fell from %v to %v", f.Name, s.LabelValues, a, b)
+				earlier := s.Get(before)
+				later := s.Get(now)
+				if strings.HasSuffix(f.Name, "_total") && later.Or(-1) < earlier.Or(-1) {
+					t.Fatalf("%s%v fell from %v to %v", f.Name, s.LabelValues, earlier, later)
 				}
 			}
 		}
@@ -82,7 +87,11 @@ func wantCountersRise(t *testing.T, before, now *gpu.Readings) {
 
 func TestPowerHeatAndClocksFollowTheLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, sampler := start(t, []sim.GPU{{Model: "L40S", Load: sim.Idle}, {Model: "L40S", Load: sim.Busy}, {Model: "L40S", Load: sim.Busy, PowerLimitWatts: 200}})
+		_, sampler := start(t, []sim.GPU{
+			{Model: "L40S", Load: sim.Idle},
+			{Model: "L40S", Load: sim.Busy},
+			{Model: "L40S", Load: sim.Busy, PowerLimitWatts: 200},
+		})
 		before := sampler.Snapshot().GPUs[2].Readings.EnergyJoules.Or(0)
 		time.Sleep(10 * time.Minute)
 		g := sampler.Snapshot().GPUs
@@ -120,17 +129,32 @@ func TestFaults(t *testing.T) {
 		Check(source.Heal("1"))
 		scrape().Want(t, "gpu_up", 1, 1, 1, 1)
 
-		for _, bad := range [][2]string{{"9", "lost"}, {"0", "melt"}, {"0", "xid:"}, {"0", "xid:-1"}} {
-			Equal(t, fmt.Sprint(bad, " is refused"), source.Fault(bad[0], bad[1]) != nil, true)
+		ErrorIs(t, "error for an unknown GPU", source.Fault("9", "lost"), gpu.ErrUnknownGPU)
+		for kind, want := range map[string]string{
+			"melt":          "no fault is called",
+			"xid:":          "is not a code",
+			"xid:-1":        "is not a code",
+			"xid:1000":      "is not a code",
+			"log:melt":      "is not a fault that a log can show",
+			"retired_pages": "this H100 cannot have the fault retired_pages",
+		} {
+			ErrorContains(t, "error for "+kind, source.Fault("0", kind), want)
 		}
 	})
 }
 
 func TestParseGPUs(t *testing.T) {
-	Equal(t, "GPUs", fmt.Sprint(Must(sim.ParseGPUs("h100+MIG+idle:2, T4"))), "[{h100 true idle 0  0} {h100 true idle 0  0} {T4 false  0  0}]")
-	for list, want := range map[string]string{"": "the models are", "V100": "the models are", "T4+mig": "no MIG", "T4:0": "count", "T4:x": "count", "T4+fast": "not mig"} {
-		if _, err := sim.ParseGPUs(list); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("error for %q = %v, want %q", list, err, want)
-		}
+	idleMIG := sim.GPU{Model: "h100", MIG: true, Load: sim.Idle}
+	DeepEqual(t, "GPUs", Must(sim.ParseGPUs("h100+MIG+idle:2, T4")), []sim.GPU{idleMIG, idleMIG, {Model: "T4"}})
+	for list, want := range map[string]string{
+		"":        "the models are",
+		"V100":    "the models are",
+		"T4+mig":  "no MIG",
+		"T4:0":    "count",
+		"T4:x":    "count",
+		"T4+fast": "not mig",
+	} {
+		_, err := sim.ParseGPUs(list)
+		ErrorContains(t, fmt.Sprintf("error for %q", list), err, want)
 	}
 }

@@ -21,7 +21,7 @@ type Source struct {
 
 	mu      sync.Mutex
 	devices []*device
-	// emit is nil while nothing watches, and then events wait in queued.
+	// emit is nil while nothing watches. Events then wait in queued.
 	emit   func(gpu.Event)
 	queued []gpu.Event
 }
@@ -121,7 +121,7 @@ func (s *Source) Read(ctx context.Context, id gpu.Device) (gpu.Readings, error) 
 // Close does nothing: the machine and its faults go on.
 func (*Source) Close() error { return nil }
 
-// WatchEvents reports the Xids that Fault raises.
+// WatchEvents reports the events that Fault raises.
 func (s *Source) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
 	s.setEmit(emit)
 	<-ctx.Done()
@@ -132,14 +132,17 @@ func (s *Source) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
 func (s *Source) setEmit(emit func(gpu.Event)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.emit = emit; emit != nil {
-		for _, e := range s.queued {
-			emit(e)
-		}
-		s.queued = nil
+	s.emit = emit
+	if emit == nil {
+		return
 	}
+	for _, event := range s.queued {
+		emit(event)
+	}
+	s.queued = nil
 }
 
+// find takes a UUID, an index or a PCI address. It looks for a UUID first, since each read gives one.
 func (s *Source) find(id string) (*device, error) {
 	for _, d := range s.devices {
 		if d.id.UUID == id {
