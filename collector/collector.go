@@ -27,32 +27,54 @@ type Group struct {
 	Default bool
 }
 
-// A part exports some families for one GPU, whose own labels it is given.
-type part struct {
+// A gpuCollector exports some metric families for one GPU at a time.
+type gpuCollector struct {
 	families []*series.Family
-	collect  func(w *series.Writer, g *gpu.GPU, labels series.Labels)
+	// collect is given the labels that every series of the GPU has.
+	collect func(w *series.Writer, g *gpu.GPU, labels series.Labels)
 }
 
+// A group is a Group with the function that makes its collector.
 type group struct {
 	Group
-	build func() part
+	build func() gpuCollector
 }
 
-func allGroups() (groups []group) {
-	for _, g := range readings.Groups {
-		groups = append(groups, group{Group{g.Name, g.Help, true}, func() part { return newReadings(g.Families) }})
+func allGroups() []group {
+	var groups []group
+	for _, table := range readings.Groups {
+		groups = append(groups, group{
+			Group: Group{Name: table.Name, Help: table.Help, Default: true},
+			build: func() gpuCollector { return newReadingsCollector(table.Families) },
+		})
 	}
 	return append(groups,
-		group{Group{"xid", "counts of Xid events", true}, newXids},
-		group{Group{"mig", "each MIG instance", true}, newMIG},
-		group{Group{"read", "the time and errors of reading each GPU", true}, newReads},
-		group{Group{"nvlink_link", "each NVLink by itself", false}, newLinks},
-		group{Group{"process", "each process by PID and name, for the 64 with the most memory on a GPU", false}, newProcesses},
+		group{
+			Group: Group{Name: "xid", Help: "counts of the driver's errors (Xids)", Default: true},
+			build: newXidCollector,
+		},
+		group{
+			Group: Group{Name: "mig", Help: "the size, memory and activity of each MIG instance", Default: true},
+			build: newMIGCollector,
+		},
+		group{
+			Group: Group{Name: "read", Help: "the time and errors of reading each GPU", Default: true},
+			build: newReadCollector,
+		},
+		group{
+			Group: Group{Name: "nvlink_link", Help: "the state, traffic and errors of each NVLink"},
+			build: newLinkCollector,
+		},
+		group{
+			Group: Group{Name: "process", Help: "the 64 processes with the most memory on each GPU, by PID and name"},
+			build: newProcessCollector,
+		},
 	)
 }
 
 // Groups lists the groups of metrics.
-func Groups() (groups []Group) {
+func Groups() []Group {
+	var groups []Group
 	for _, g := range allGroups() {
 		groups = append(groups, g.Group)
 	}
@@ -84,9 +106,10 @@ func WithOnlyGroups(names ...string) Option {
 
 type collector struct {
 	source gpu.Snapshotter
-	driver driver
-	parts  []part
-	err    error
+	driver driverCollector
+	perGPU []gpuCollector
+	// err is a mistake in the options. It makes registering fail, since New cannot return it.
+	err error
 }
 
 // New returns a collector that takes one snapshot from source for each scrape.
@@ -102,7 +125,7 @@ func New(source gpu.Snapshotter, options ...Option) prometheus.Collector {
 		option(&cfg)
 	}
 
-	c := &collector{source: source, driver: newDriver(), parts: []part{newPresence()}}
+	c := &collector{source: source, driver: newDriverCollector(), perGPU: []gpuCollector{newPresenceCollector()}}
 	for name := range cfg.groups {
 		if !slices.Contains(names, name) {
 			c.err = fmt.Errorf("no group of GPU metrics is called %q; there are %s", name, strings.Join(names, ", "))
@@ -110,7 +133,7 @@ func New(source gpu.Snapshotter, options ...Option) prometheus.Collector {
 	}
 	for _, g := range groups {
 		if cfg.groups[g.Name] {
-			c.parts = append(c.parts, g.build())
+			c.perGPU = append(c.perGPU, g.build())
 		}
 	}
 	return c
@@ -122,19 +145,20 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 		return
 	}
 	series.Describe(out, c.driver.families()...)
-	for _, p := range c.parts {
-		series.Describe(out, p.families...)
+	for _, part := range c.perGPU {
+		series.Describe(out, part.families...)
 	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	snapshot, w := c.source.Snapshot(), series.NewWriter(out)
+	snapshot := c.source.Snapshot()
+	w := series.NewWriter(out)
 	c.driver.collect(w, snapshot)
 	for i := range snapshot.GPUs {
 		g := &snapshot.GPUs[i]
 		labels := series.Of(&g.Device)
-		for _, p := range c.parts {
-			p.collect(w, g, labels)
+		for _, part := range c.perGPU {
+			part.collect(w, g, labels)
 		}
 	}
 }

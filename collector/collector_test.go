@@ -3,7 +3,6 @@ package collector_test
 import (
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -17,7 +16,8 @@ import (
 )
 
 func simulated(t *testing.T) *gpu.Sampler {
-	sampler := gpu.NewSampler(Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+busy,H100+mig+busy,T4,RTX5070Ti"))...))))
+	gpus := Must(sim.ParseGPUs("H100+busy,H100+mig+busy,T4,RTX5070Ti"))
+	sampler := gpu.NewSampler(Must(sim.NewSource(sim.WithGPUs(gpus...))))
 	t.Cleanup(func() { Check(sampler.Close()) })
 	return sampler
 }
@@ -29,8 +29,9 @@ func TestEveryGroupIsCleanAndHasSeries(t *testing.T) {
 	for _, g := range collector.Groups() {
 		c := collector.New(sampler, collector.WithOnlyGroups(g.Name))
 		s := Gather(t, c)
-		Equal(t, g.Name+" adds series", len(s.Values("")) > presence, true)
-		Equal(t, g.Name+" has a label of Prometheus's own", regexp.MustCompile(`[{,](job|instance)=`).MatchString(string(s)), false)
+		AtLeast(t, "series with the group "+g.Name, len(s.Values("")), presence+1)
+		// Prometheus sets these two labels itself.
+		Lacks(t, "scrape of "+g.Name, string(s), "{job=", ",job=", "{instance=", ",instance=")
 		Equal(t, g.Name+" lint", fmt.Sprint(Must(testutil.CollectAndLint(c))), "[]")
 	}
 }
@@ -45,7 +46,7 @@ func TestGroupsCanBeSwitched(t *testing.T) {
 	s.Want(t, "gpu_process_info gpu=0", 1)
 
 	err := prometheus.NewRegistry().Register(collector.New(sampler, collector.WithGroup("powr", false)))
-	Equal(t, "the error names the group and the choices", strings.Contains(fmt.Sprint(err), `"powr"; there are use,`), true)
+	ErrorContains(t, "error for an unknown group", err, `"powr"; there are use,`)
 }
 
 type fixed gpu.Snapshot
@@ -57,7 +58,8 @@ func TestProcessesAreCapped(t *testing.T) {
 	for pid := range 1000 {
 		processes = append(processes, gpu.Process{PID: pid, Name: "\xff\n", MemoryBytes: gpu.Some(float64(pid))})
 	}
-	snapshot := &fixed{GPUs: []gpu.GPU{{Status: gpu.StatusUp, Readings: gpu.Readings{Processes: gpu.Some(processes)}}}}
+	crowded := gpu.GPU{Status: gpu.StatusUp, Readings: gpu.Readings{Processes: gpu.Some(processes)}}
+	snapshot := &fixed{GPUs: []gpu.GPU{crowded}}
 	s := Gather(t, collector.New(snapshot, collector.WithGroup("process", true)))
 	s.Want(t, "gpu_processes", 1000)
 	s.Want(t, "gpu_process_info pid=936", 1)
@@ -77,9 +79,10 @@ func TestWrappingRegistererLeavesSharedLabelsAlone(t *testing.T) {
 
 func TestEmbeddingLinksLittle(t *testing.T) {
 	deps := string(Must(exec.Command("go", "list", "-deps", "../examples/embed").Output()))
-	for _, heavy := range []string{"starlark", "grpc", "k8s.io", "kingpin", "exporter-toolkit"} {
-		Equal(t, "links "+heavy, strings.Contains(deps, heavy), false)
-	}
-	outside := Must(exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./gpu").Output())
-	Equal(t, "what the model needs beyond the standard library", strings.TrimSpace(string(outside)), "github.com/gputl/gputl/collector/gpu")
+	Lacks(t, "packages that the example links", deps, "starlark", "grpc", "k8s.io", "kingpin", "exporter-toolkit")
+
+	const unlessStandard = "{{if not .Standard}}{{.ImportPath}}{{end}}"
+	outside := string(Must(exec.Command("go", "list", "-deps", "-f", unlessStandard, "./gpu").Output()))
+	const model = "github.com/gputl/gputl/collector/gpu"
+	Equal(t, "what the model needs beyond the standard library", strings.TrimSpace(outside), model)
 }

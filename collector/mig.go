@@ -8,20 +8,30 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-// newMIG exports slices in families of their own, so that no sum counts a GPU twice.
-func newMIG() part {
-	t := newTable(readings.MIG, "gpu_instance")
-	info := series.NewGPUFamily("gpu_mig_info", "A slice of the GPU, and the driver's name for its size.", "gpu_instance", "profile")
-	device := series.NewGPUFamily("gpu_mig_device_info", "A compute instance in a slice, with the UUID by which jobs are given it.", "gpu_instance", "compute_instance", "mig_uuid")
-	return part{append([]*series.Family{info, device}, t.families...), func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
+// newMIGCollector exports MIG instances in families of their own, so that no sum counts a GPU twice.
+func newMIGCollector() gpuCollector {
+	instanceInfo := series.NewGPUFamily("gpu_mig_info",
+		"Always 1, for each MIG instance. The profile label is the driver's name for its size.",
+		"gpu_instance", "profile")
+	deviceInfo := series.NewGPUFamily("gpu_mig_device_info",
+		"Always 1, for each compute instance in a MIG instance. Jobs are given it by the UUID in the mig_uuid label.",
+		"gpu_instance", "compute_instance", "mig_uuid")
+	table := newTable(readings.MIG, "gpu_instance")
+
+	collect := func(w *series.Writer, g *gpu.GPU, gpuLabels series.Labels) {
 		for i := range g.Readings.MIGInstances {
-			m := &g.Readings.MIGInstances[i]
-			slice := labels.With("gpu_instance", strconv.Itoa(m.ID))
-			w.Add(info, 1, slice, series.Pairs("profile", m.Profile))
-			for _, d := range m.Devices {
-				w.Add(device, 1, slice, series.Pairs("compute_instance", strconv.Itoa(d.ComputeInstance), "mig_uuid", d.UUID))
+			instance := &g.Readings.MIGInstances[i]
+			labels := gpuLabels.With("gpu_instance", strconv.Itoa(instance.ID))
+			w.Add(instanceInfo, 1, labels, series.Pairs("profile", instance.Profile))
+			for _, device := range instance.Devices {
+				computeInstance := strconv.Itoa(device.ComputeInstance)
+				w.Add(deviceInfo, 1, labels, series.Pairs("compute_instance", computeInstance, "mig_uuid", device.UUID))
 			}
-			t.collect(w, m, slice)
+			table.collect(w, instance, labels)
 		}
-	}}
+	}
+	return gpuCollector{
+		families: append([]*series.Family{instanceInfo, deviceInfo}, table.families...),
+		collect:  collect,
+	}
 }

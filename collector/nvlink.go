@@ -8,11 +8,14 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-func newLinks() part {
-	t := newTable(readings.Link, "link")
-	return part{t.families, func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
-		for i := range g.Readings.NVLink.Links {
-			t.collect(w, &g.Readings.NVLink.Links[i], labels.With("link", strconv.Itoa(i)))
+// newLinkCollector exports each NVLink by itself.
+func newLinkCollector() gpuCollector {
+	table := newTable(readings.Link, "link")
+	collect := func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
+		links := g.Readings.NVLink.Links
+		for i := range links {
+			table.collect(w, &links[i], labels.With("link", strconv.Itoa(i)))
 		}
-	}}
+	}
+	return gpuCollector{families: table.families, collect: collect}
 }

@@ -5,20 +5,31 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-type driver struct{ up, info, err, paused *series.Family }
+// A driverCollector exports whether the driver works, and which it is.
+type driverCollector struct {
+	up, info, err, paused *series.Family
+}
 
-func newDriver() driver {
-	return driver{
-		up:     series.NewFamily("gpu_driver_up", "Whether the driver can be used. Absent during a pause."),
-		info:   series.NewFamily("gpu_driver_info", "Where the readings come from, in the labels.", "source", "driver_version", "cuda_version"),
-		err:    series.NewFamily("gpu_driver_error", "Why the driver cannot be used, in the label.", "reason"),
-		paused: series.NewFamily("gpu_driver_paused", "Whether the driver has been let go of on purpose."),
+func newDriverCollector() driverCollector {
+	return driverCollector{
+		up: series.NewFamily("gpu_driver_up",
+			"1 if the GPU driver can be used. Absent while reading is paused."),
+		info: series.NewFamily("gpu_driver_info",
+			"Always 1. The labels give the source of the readings, and the versions of the driver and of CUDA.",
+			"source", "driver_version", "cuda_version"),
+		err: series.NewFamily("gpu_driver_error",
+			"1 if the GPU driver cannot be used, and absent otherwise. The reason label says why.",
+			"reason"),
+		paused: series.NewFamily("gpu_driver_paused",
+			"1 while reading is paused and the driver is released on purpose, as for a GPU reset."),
 	}
 }
 
-func (d driver) families() []*series.Family { return []*series.Family{d.up, d.info, d.err, d.paused} }
+func (d driverCollector) families() []*series.Family {
+	return []*series.Family{d.up, d.info, d.err, d.paused}
+}
 
-func (d driver) collect(w *series.Writer, s *gpu.Snapshot) {
+func (d driverCollector) collect(w *series.Writer, s *gpu.Snapshot) {
 	w.AddFlag(d.paused, s.Paused)
 	if !s.Paused {
 		w.AddFlag(d.up, s.DriverError == nil)
@@ -27,23 +38,41 @@ func (d driver) collect(w *series.Writer, s *gpu.Snapshot) {
 		w.Add(d.err, 1, series.Pairs("reason", string(s.DriverError.Reason)))
 	}
 	if s.Driver.Source != "" {
-		w.Add(d.info, 1, series.Pairs("source", s.Driver.Source, "driver_version", s.Driver.Version, "cuda_version", s.Driver.CUDAVersion))
+		w.Add(d.info, 1, series.Pairs(
+			"source", s.Driver.Source,
+			"driver_version", s.Driver.Version,
+			"cuda_version", s.Driver.CUDAVersion,
+		))
 	}
 }
 
-func newPresence() part {
-	up := series.NewGPUFamily("gpu_up", "Whether the GPU answered. Absent during a pause.")
-	info := series.NewGPUFamily("gpu_info", "What the GPU is, in the labels.", "model", "architecture", "pci_bus_id", "minor", "serial", "vbios_version")
-	why := series.NewGPUFamily("gpu_error", "Why the GPU did not answer, in the label.", "reason")
-	return part{[]*series.Family{up, info, why}, func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
-		w.Add(info, 1, labels, series.Pairs("model", g.Model, "architecture", g.Architecture, "pci_bus_id", g.PCIBusID,
-			"minor", g.Minor.String(), "serial", g.Serial, "vbios_version", g.VBIOSVersion))
+// newPresenceCollector exports what each GPU is, and whether it answers.
+func newPresenceCollector() gpuCollector {
+	up := series.NewGPUFamily("gpu_up",
+		"1 if the GPU answered when it was read. Absent while reading is paused.")
+	info := series.NewGPUFamily("gpu_info",
+		"Always 1. The labels give the GPU's model, address, serial number and firmware.",
+		"model", "architecture", "pci_bus_id", "minor", "serial", "vbios_version")
+	failure := series.NewGPUFamily("gpu_error",
+		"1 if the GPU did not answer, and absent otherwise. The reason label says why.",
+		"reason")
+
+	collect := func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
+		w.Add(info, 1, labels, series.Pairs(
+			"model", g.Model,
+			"architecture", g.Architecture,
+			"pci_bus_id", g.PCIBusID,
+			"minor", g.Minor.String(),
+			"serial", g.Serial,
+			"vbios_version", g.VBIOSVersion,
+		))
 		if g.Status == gpu.StatusPaused {
 			return
 		}
 		w.AddFlag(up, g.Up(), labels)
 		if !g.Up() {
-			w.Add(why, 1, labels, series.Pairs("reason", string(g.Status)))
+			w.Add(failure, 1, labels, series.Pairs("reason", string(g.Status)))
 		}
-	}}
+	}
+	return gpuCollector{families: []*series.Family{up, info, failure}, collect: collect}
 }

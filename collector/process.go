@@ -13,21 +13,34 @@ import (
 // maxProcesses caps the series that a GPU's users can cause in one scrape. MPS has room for 60 clients.
 const maxProcesses = 64
 
-func newProcesses() part {
-	t := newTable(readings.Process, "gpu_instance", "pid")
-	info := series.NewGPUFamily("gpu_process_info", "A process on the GPU, and the name that it gives itself.", "gpu_instance", "pid", "process_name")
-	return part{append([]*series.Family{info}, t.families...), func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
-		processes := g.Readings.Processes.Or(nil)
-		if len(processes) > maxProcesses {
-			processes = slices.SortedStableFunc(slices.Values(processes), func(a, b gpu.Process) int {
-				return cmp.Compare(b.MemoryBytes.Or(0), a.MemoryBytes.Or(0))
-			})[:maxProcesses]
-		}
+// newProcessCollector exports each process by its PID.
+func newProcessCollector() gpuCollector {
+	info := series.NewGPUFamily("gpu_process_info",
+		"Always 1, for each process on the GPU. The process_name label is the name that the process gives itself.",
+		"gpu_instance", "pid", "process_name")
+	table := newTable(readings.Process, "gpu_instance", "pid")
+
+	collect := func(w *series.Writer, g *gpu.GPU, gpuLabels series.Labels) {
+		processes := largestProcesses(g.Readings.Processes.Or(nil))
 		for i := range processes {
-			p := &processes[i]
-			process := labels.With("gpu_instance", p.GPUInstance.String(), "pid", strconv.Itoa(p.PID))
-			w.Add(info, 1, process, series.Pairs("process_name", p.Name))
-			t.collect(w, p, process)
+			process := &processes[i]
+			labels := gpuLabels.With("gpu_instance", process.GPUInstance.String(), "pid", strconv.Itoa(process.PID))
+			w.Add(info, 1, labels, series.Pairs("process_name", process.Name))
+			table.collect(w, process, labels)
 		}
-	}}
+	}
+	return gpuCollector{families: append([]*series.Family{info}, table.families...), collect: collect}
+}
+
+// largestProcesses returns the processes with the most memory, up to maxProcesses of them.
+func largestProcesses(processes []gpu.Process) []gpu.Process {
+	if len(processes) <= maxProcesses {
+		return processes
+	}
+	// The snapshot is shared, so a copy is sorted.
+	sorted := slices.Clone(processes)
+	slices.SortStableFunc(sorted, func(a, b gpu.Process) int {
+		return cmp.Compare(b.MemoryBytes.Or(0), a.MemoryBytes.Or(0))
+	})
+	return sorted[:maxProcesses]
 }

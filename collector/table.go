@@ -14,13 +14,15 @@ type table[T any] struct {
 	rows     []row[T]
 }
 
+// A row is one series of a table.
 type row[T any] struct {
 	family *series.Family
 	labels series.Labels
 	get    func(*T) gpu.Value
 }
 
-// newTable compiles families. The labels in scope say which T of a GPU a series is about.
+// newTable prepares the labels of all series once, so that a scrape does not have to.
+// The scope labels say which T of a GPU a series is about, such as which NVLink.
 func newTable[T any](families []readings.Family[T], scope ...string) table[T] {
 	var t table[T]
 	for _, f := range families {
@@ -31,7 +33,7 @@ func newTable[T any](families []readings.Family[T], scope ...string) table[T] {
 			for i, name := range f.Labels {
 				labels = labels.With(name, s.LabelValues[i])
 			}
-			t.rows = append(t.rows, row[T]{family, labels, s.Get})
+			t.rows = append(t.rows, row[T]{family: family, labels: labels, get: s.Get})
 		}
 	}
 	return t
@@ -45,7 +47,9 @@ func (t table[T]) collect(w *series.Writer, from *T, labels series.Labels) {
 	}
 }
 
-func newReadings(families []readings.Family[gpu.Readings]) part {
-	t := newTable(families)
-	return part{t.families, func(w *series.Writer, g *gpu.GPU, labels series.Labels) { t.collect(w, &g.Readings, labels) }}
+// newReadingsCollector exports one group of the readings of a whole GPU.
+func newReadingsCollector(families []readings.Family[gpu.Readings]) gpuCollector {
+	table := newTable(families)
+	collect := func(w *series.Writer, g *gpu.GPU, labels series.Labels) { table.collect(w, &g.Readings, labels) }
+	return gpuCollector{families: table.families, collect: collect}
 }

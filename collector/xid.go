@@ -8,18 +8,26 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-func newXids() part {
-	byCode := series.NewGPUFamily("gpu_xid_errors_total", "Xid events with one code. A series begins with its first event.", "xid")
-	last := series.NewGPUFamily("gpu_xid_last_timestamp_seconds", "When an Xid was last seen.", "xid")
-	all := series.NewGPUFamily("gpu_xid_events_total", "All Xid events. It is there from 0, so increase() sees the first one.")
-	return part{[]*series.Family{byCode, last, all}, func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
+// newXidCollector exports how often each GPU has had each Xid.
+func newXidCollector() gpuCollector {
+	byCode := series.NewGPUFamily("gpu_xid_errors_total",
+		"GPU errors (Xids) with the code in the xid label. A series appears with the first such error.",
+		"xid")
+	lastSeen := series.NewGPUFamily("gpu_xid_last_timestamp_seconds",
+		"Unix time of the last GPU error (Xid) with the code in the xid label.",
+		"xid")
+	allCodes := series.NewGPUFamily("gpu_xid_events_total",
+		"GPU errors (Xids) with any code. The series starts at 0, so increase() sees the first error.")
+
+	collect := func(w *series.Writer, g *gpu.GPU, labels series.Labels) {
 		var total uint64
-		for _, x := range g.Xids {
-			code := series.Pairs("xid", strconv.Itoa(x.Code))
-			w.Add(byCode, float64(x.Count), labels, code)
-			w.Add(last, readings.Seconds(x), labels, code)
-			total += x.Count
+		for _, xid := range g.Xids {
+			code := series.Pairs("xid", strconv.Itoa(xid.Code))
+			w.Add(byCode, float64(xid.Count), labels, code)
+			w.Add(lastSeen, readings.Seconds(xid), labels, code)
+			total += xid.Count
 		}
-		w.Add(all, float64(total), labels)
-	}}
+		w.Add(allCodes, float64(total), labels)
+	}
+	return gpuCollector{families: []*series.Family{byCode, lastSeen, allCodes}, collect: collect}
 }

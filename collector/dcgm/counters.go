@@ -2,6 +2,7 @@ package dcgm
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -17,13 +18,15 @@ import (
 
 // Counters say which fields are exported, under which type and help.
 type Counters struct {
-	metrics, labels []line
+	metrics, labels []exportedField
 	warnings        []string
 }
 
-type line struct {
-	name   string
-	field  *field
+// An exportedField is a field under the one of its names that was asked for.
+type exportedField struct {
+	name  string
+	field *field
+	// family is nil for a field that is exported as a label.
 	family *series.Family
 }
 
@@ -32,17 +35,18 @@ func (c *Counters) Warnings() []string { return slices.Clone(c.warnings) }
 
 func (c *Counters) add(name string, f *field, k kind, help string) {
 	if k == label {
-		c.labels = append(c.labels, line{name: name, field: f})
-	} else {
-		c.metrics = append(c.metrics, line{name, f, series.NewForeignFamily(name, help, k == counter)})
+		c.labels = append(c.labels, exportedField{name: name, field: f})
+		return
 	}
+	family := series.NewForeignFamily(name, help, k == counter)
+	c.metrics = append(c.metrics, exportedField{name: name, field: f, family: family})
 }
 
 func defaultCounters() *Counters {
 	c := &Counters{}
 	for _, f := range allFields() {
-		if f.usually != optIn {
-			c.add(f.names[0], f, f.usually, f.help)
+		if f.exportAs != "" {
+			c.add(f.names[0], f, f.exportAs, f.help)
 		}
 	}
 	return c
@@ -51,38 +55,52 @@ func defaultCounters() *Counters {
 // ParseCounters reads one of dcgm-exporter's counters files, whose lines are
 // "FIELD, type, help". It fails only on a malformed line, or if no metric is left.
 func ParseCounters(r io.Reader) (*Counters, error) {
-	c, fields, seen := &Counters{}, allFields(), map[string]bool{}
-	lines := bufio.NewScanner(textfile.NewReader(r))
-	lines.Split(splitLines)
-	number := 1
-	for ; lines.Scan(); number++ {
-		written, k, help, err := parseLine(lines.Text())
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
+	c := &Counters{}
+	fields := allFields()
+	seen := map[string]bool{}
+	scanner := bufio.NewScanner(textfile.NewReader(r))
+	scanner.Split(splitLines)
+	lineNumber := 1
+	for ; scanner.Scan(); lineNumber++ {
+		if isBlankOrComment(scanner.Text()) {
+			continue
 		}
-		f, name := findField(fields, written)
-		if name == "" || seen[name] {
+		line, err := parseLine(scanner.Text())
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", lineNumber, err)
+		}
+		f, name := findField(fields, line.name)
+		if seen[name] {
 			continue
 		}
 		seen[name] = true
 		switch {
 		case f == nil:
-			c.warn(number, name, "gputl cannot supply it"+hint(name, fields))
-		case k != label && f.text != nil:
-			c.warn(number, name, "it is text, so its type must be label")
-		case k == label && f.series != nil, k != gauge && k != counter && k != label:
-			c.warn(number, name, "its type must be gauge or counter")
+			c.warn(lineNumber, name, "gputl cannot supply it"+hint(name, fields))
+		case f.text != nil && line.kind != label:
+			c.warn(lineNumber, name, "it is text, so its type must be label")
+		case !f.canBe(line.kind):
+			c.warn(lineNumber, name, "its type must be gauge or counter")
 		default:
-			c.add(name, f, k, cmp.Or(help, f.help))
+			c.add(name, f, line.kind, cmp.Or(line.help, f.help))
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("line %d: %w", number, err)
+	if err := scanner.Err(); err != nil {
+		return nil, fmt.Errorf("line %d: %w", lineNumber, err)
 	}
 	if len(c.metrics) == 0 {
-		return nil, errors.New(strings.Join(append(c.warnings, "it names no metric that can be supplied"), "; "))
+		problems := append(c.Warnings(), "it names no metric that can be supplied")
+		return nil, errors.New(strings.Join(problems, "; "))
 	}
 	return c, nil
+}
+
+// canBe reports whether a field can be exported as a kind.
+func (f *field) canBe(k kind) bool {
+	if k == label {
+		return f.series == nil
+	}
+	return f.text == nil && (k == gauge || k == counter)
 }
 
 // findField looks up a name in any case, and returns it as dcgm-exporter spells it, since Prometheus's names are
@@ -98,56 +116,81 @@ func findField(fields []*field, written string) (*field, string) {
 	return nil, strings.ToUpper(written)
 }
 
-func (c *Counters) warn(number int, name, why string) {
-	c.warnings = append(c.warnings, fmt.Sprintf("line %d: %s is left out: %s", number, name, why))
+func (c *Counters) warn(lineNumber int, name, why string) {
+	c.warnings = append(c.warnings, fmt.Sprintf("line %d: %s is left out: %s", lineNumber, name, why))
 }
 
-// hint names only a slip of a letter or two, since many of DCGM's real names are nearly alike.
+// hint suggests a field for an unknown name. It does so only for a slip of a letter or two, since many of DCGM's
+// real names are nearly alike.
 func hint(name string, fields []*field) string {
 	for _, f := range fields {
 		if suggest.IsSlip(name, f.names[0]) {
-			return "; the nearest that it can is " + f.names[0]
+			return "; did you mean " + f.names[0] + "?"
 		}
 	}
 	return ""
 }
 
-// splitLines also ends a line at a lone carriage return, as some spreadsheets do.
+// splitLines is bufio.ScanLines, but also ends a line at a lone carriage return, as some spreadsheets do.
 func splitLines(data []byte, atEOF bool) (int, []byte, error) {
-	if i := slices.Index(data, '\r'); i >= 0 && i+1 < len(data) && data[i+1] != '\n' && !slices.Contains(data[:i], '\n') {
-		return i + 1, data[:i], nil
+	end := bytes.IndexAny(data, "\r\n")
+	isLoneReturn := end >= 0 && data[end] == '\r' && end+1 < len(data) && data[end+1] != '\n'
+	if isLoneReturn {
+		return end + 1, data[:end], nil
 	}
 	return bufio.ScanLines(data, atEOF)
 }
 
-var fieldName = regexp.MustCompile(`^\w{1,128}$`)
-
-// parseLine returns no name for a line that is blank or a comment.
-func parseLine(text string) (name string, k kind, help string, err error) {
-	// A spreadsheet quotes a comment that has a comma, and saves a blank line as commas.
-	if bare := strings.TrimLeft(strings.TrimSpace(text), "\",; \t"); bare == "" || bare[0] == '#' {
-		return "", "", "", nil
-	}
-	parts := strings.SplitN(strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD"), ",", 3)
-	if len(parts) < 3 {
-		return "", "", "", fmt.Errorf("%.80q is not of the form FIELD, type, help", text)
-	}
-	name, k, help = unquote(parts[0]), kind(strings.ToLower(unquote(parts[1]))), unquote(strings.TrimRight(parts[2], ", \t"))
-	if strings.HasPrefix(strings.ToUpper(name), "DCGM_EXP_") && k != counter { // dcgm-exporter takes any type for these.
-		k = gauge
-	}
-	switch {
-	case !fieldName.MatchString(name):
-		err = fmt.Errorf("%.80q is not the name of a field", name)
-	case !slices.Contains([]kind{gauge, counter, label, "histogram", "summary"}, k):
-		err = fmt.Errorf("the type of %s is gauge, counter or label, not %.40q", name, k)
-	}
-	return name, k, help, err
+// isBlankOrComment allows for a spreadsheet, which quotes a comment that has a comma, and saves a blank line as commas.
+func isBlankOrComment(text string) bool {
+	content := strings.TrimLeft(strings.TrimSpace(text), "\",; \t")
+	return content == "" || content[0] == '#'
 }
 
-func unquote(text string) string {
-	if text = strings.TrimSpace(text); len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"' {
-		return strings.TrimSpace(strings.ReplaceAll(text[1:len(text)-1], `""`, `"`))
+// A counterLine is one line of a counters file, as it was written.
+type counterLine struct {
+	name string
+	kind kind
+	help string
+}
+
+var fieldName = regexp.MustCompile(`^\w{1,128}$`)
+
+// wellFormedKinds are the types that dcgm-exporter accepts. No field can be exported as either of the last two.
+var wellFormedKinds = []kind{gauge, counter, label, "histogram", "summary"}
+
+func parseLine(text string) (counterLine, error) {
+	cleaned := strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD")
+	columns := strings.SplitN(cleaned, ",", 3)
+	if len(columns) < 3 {
+		return counterLine{}, fmt.Errorf("%.80q is not of the form FIELD, type, help", text)
 	}
-	return text
+	line := counterLine{
+		name: unquote(columns[0]),
+		kind: kind(strings.ToLower(unquote(columns[1]))),
+		help: unquote(strings.TrimRight(columns[2], ", \t")),
+	}
+	// dcgm-exporter takes any type for the fields that it computes itself.
+	isComputed := strings.HasPrefix(strings.ToUpper(line.name), "DCGM_EXP_")
+	if isComputed && line.kind != counter {
+		line.kind = gauge
+	}
+	if !fieldName.MatchString(line.name) {
+		return counterLine{}, fmt.Errorf("%.80q is not the name of a field", line.name)
+	}
+	if !slices.Contains(wellFormedKinds, line.kind) {
+		return counterLine{}, fmt.Errorf("the type of %s must be gauge, counter or label, not %.40q",
+			line.name, line.kind)
+	}
+	return line, nil
+}
+
+// unquote removes the spaces and the CSV quotes around a column.
+func unquote(text string) string {
+	text = strings.TrimSpace(text)
+	isQuoted := len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"'
+	if !isQuoted {
+		return text
+	}
+	return strings.TrimSpace(strings.ReplaceAll(text[1:len(text)-1], `""`, `"`))
 }

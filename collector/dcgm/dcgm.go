@@ -9,7 +9,7 @@ package dcgm
 import (
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -24,7 +24,9 @@ type collector struct {
 	workloads      func(*gpu.Snapshot) map[string][]gpu.Workload
 	hostname       string
 	hostnameLabels []string
-	past           past
+	// started is when the collector was made.
+	started time.Time
+	trends  trendTracker
 }
 
 // An Option configures the collector.
@@ -41,7 +43,8 @@ func WithWorkloads(f func(*gpu.Snapshot) map[string][]gpu.Workload) Option {
 // WithHostname sets the node's name. The default is $NODE_NAME, or else the machine's.
 func WithHostname(name string) Option { return func(c *collector) { c.hostname = name } }
 
-// WithHostnameLabels sets which labels have it. By default both do: Hostname, as up to dcgm-exporter 4.8.2, and hostname.
+// WithHostnameLabels sets which labels have the node's name.
+// By default two do: Hostname, as up to dcgm-exporter 4.8.2, and hostname.
 func WithHostnameLabels(names ...string) Option {
 	return func(c *collector) { c.hostnameLabels = names }
 }
@@ -49,10 +52,13 @@ func WithHostnameLabels(names ...string) Option {
 // New returns a collector that takes one snapshot from source for each scrape.
 func New(source gpu.Snapshotter, options ...Option) prometheus.Collector {
 	c := &collector{
-		source: source, counters: defaultCounters(), hostname: hostname.Get(), hostnameLabels: []string{"Hostname", "hostname"},
-		workloads: func(*gpu.Snapshot) map[string][]gpu.Workload { return nil },
+		source:         source,
+		counters:       defaultCounters(),
+		hostname:       hostname.Get(),
+		hostnameLabels: []string{"Hostname", "hostname"},
+		started:        time.Now(),
+		workloads:      func(*gpu.Snapshot) map[string][]gpu.Workload { return nil },
 	}
-	c.past.start()
 	for _, option := range options {
 		option(c)
 	}
@@ -62,94 +68,118 @@ func New(source gpu.Snapshotter, options ...Option) prometheus.Collector {
 // Describe describes nothing, since the labels of one metric differ from series to series.
 func (*collector) Describe(chan<- *prometheus.Desc) {}
 
-// An entity is what one set of series is about: a GPU, or one of its slices.
+// An entity is what one set of series is about: a GPU, or one of its MIG instances.
 type entity struct {
 	*gpu.Readings
 	gpu    *gpu.GPU
 	driver *gpu.Driver
 	trend  trend
-	// memory and activity are the slice's own. All else is its GPU's.
+	// instance is nil for a whole GPU.
+	instance *gpu.MIGInstance
+	// For a MIG instance, memory and activity are its own. All else is its GPU's.
 	memory   *gpu.Memory
 	activity *gpu.Activity
-	slice    *gpu.MIGInstance
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	s, w := c.source.Snapshot(), series.NewWriter(out)
-	held, trends := c.workloads(s), c.past.advance(s)
-	for i := range s.GPUs {
-		g := &s.GPUs[i]
+	snapshot := c.source.Snapshot()
+	w := series.NewWriter(out)
+	workloads := c.workloads(snapshot)
+	trends := c.trends.advance(snapshot)
+	for i := range snapshot.GPUs {
+		g := &snapshot.GPUs[i]
 		if g.Status == gpu.StatusPaused || g.Status == gpu.StatusNoDriver {
 			continue
 		}
-		r := &g.Readings
-		e := entity{Readings: r, gpu: g, driver: &s.Driver, trend: trends[g.UUID], memory: &r.Memory, activity: &r.Activity}
-		labels := c.labelsOf(&e)
-		if len(r.MIGInstances) == 0 {
-			c.collect(w, &e, labels, held[g.UUID])
+		e := &entity{
+			Readings: &g.Readings,
+			gpu:      g,
+			driver:   &snapshot.Driver,
+			trend:    trends[g.UUID],
+			memory:   &g.Readings.Memory,
+			activity: &g.Readings.Activity,
 		}
-		for k := range r.MIGInstances {
-			m := &r.MIGInstances[k]
-			e.slice, e.memory, e.activity = m, &m.Memory, &m.Activity
-			c.collect(w, &e, labels.With("GPU_I_PROFILE", m.Profile, "GPU_I_ID", strconv.Itoa(m.ID)), held[g.UUID])
-		}
+		c.collectGPU(w, e, workloads[g.UUID])
 	}
 }
 
+// collectGPU exports a GPU, or in its place each of its MIG instances. It changes e to be each instance in turn.
+func (c *collector) collectGPU(w *series.Writer, e *entity, workloads []gpu.Workload) {
+	gpuLabels := c.labelsOf(e)
+	if len(e.MIGInstances) == 0 {
+		c.collectEntity(w, e, gpuLabels, workloads)
+		return
+	}
+	for i := range e.MIGInstances {
+		instance := &e.MIGInstances[i]
+		e.instance = instance
+		e.memory = &instance.Memory
+		e.activity = &instance.Activity
+		labels := gpuLabels.With("GPU_I_PROFILE", instance.Profile, "GPU_I_ID", strconv.Itoa(instance.ID))
+		c.collectEntity(w, e, labels, workloads)
+	}
+}
+
+// labelsOf returns the labels that every series of a GPU has.
 func (c *collector) labelsOf(e *entity) series.Labels {
 	g := e.gpu
-	labels := series.Pairs("gpu", g.Index.String(), "UUID", g.UUID, "pci_bus_id", busID(g.PCIBusID), "device", "nvidia"+g.Index.String(), "modelName", g.Model)
+	labels := series.Pairs(
+		"gpu", g.Index.String(),
+		"UUID", g.UUID,
+		"pci_bus_id", busID(g.PCIBusID),
+		"device", "nvidia"+g.Index.String(),
+		"modelName", g.Model,
+	)
 	for _, name := range c.hostnameLabels {
 		labels = labels.With(name, c.hostname)
 	}
-	for _, l := range c.counters.labels {
-		if text := l.field.asText(e); text != "" {
-			labels = labels.With(l.name, text)
+	for _, fieldLabel := range c.counters.labels {
+		if text := fieldLabel.field.asText(e); text != "" {
+			labels = labels.With(fieldLabel.name, text)
 		}
 	}
 	return labels
 }
 
-// busID writes an address as NVML does.
-func busID(address string) string {
-	domain, rest, ok := strings.Cut(strings.ToUpper(address), ":")
-	if !ok {
-		return ""
-	}
-	return strings.Repeat("0", max(0, 8-len(domain))) + domain + ":" + rest
-}
-
-func (c *collector) collect(w *series.Writer, e *entity, labels series.Labels, workloads []gpu.Workload) {
-	for _, labels := range copiesFor(e, labels, workloads) {
-		for _, m := range c.counters.metrics {
-			if m.field.series != nil {
-				m.field.series(c, e, func(v float64, more ...string) { w.Add(m.family, v, labels, series.Pairs(more...)) })
-			} else if v, ok := m.field.number(e).Get(); ok {
-				w.Add(m.family, v, labels)
+func (c *collector) collectEntity(w *series.Writer, e *entity, entityLabels series.Labels, workloads []gpu.Workload) {
+	for _, labels := range withWorkloadLabels(e, entityLabels, workloads) {
+		for _, metric := range c.counters.metrics {
+			if metric.field.series != nil {
+				metric.field.series(c, e, func(value float64, ownLabels ...string) {
+					w.Add(metric.family, value, labels, series.Pairs(ownLabels...))
+				})
+			} else if value, ok := metric.field.number(e).Get(); ok {
+				w.Add(metric.family, value, labels)
 			}
 		}
 	}
 }
 
-// copiesFor follows dcgm-exporter: of the pods that share a device the last is named, and each job has a copy of every series.
-func copiesFor(e *entity, labels series.Labels, workloads []gpu.Workload) (copies []series.Labels) {
-	var pod []string
+// withWorkloadLabels returns a set of labels for each copy of an entity's series. It follows dcgm-exporter: of the
+// pods that share a device only the last is named, and each Slurm job has a copy of every series.
+func withWorkloadLabels(e *entity, labels series.Labels, workloads []gpu.Workload) []series.Labels {
+	var podLabels []string
 	var jobs []string
-	for _, k := range workloads {
+	for _, workload := range workloads {
+		holdsEntity := e.instance == nil || workload.GPUInstance == gpu.Some(e.instance.ID)
+		if !workload.Allocated || !holdsEntity {
+			continue
+		}
 		switch {
-		case !k.Allocated || e.slice != nil && k.GPUInstance != gpu.Some(e.slice.ID):
-		case k.Kind == gpu.WorkloadPod:
-			pod = []string{"container", k.Container, "namespace", k.Namespace, "pod", k.Pod}
-		case k.Kind == gpu.WorkloadSlurm && !slices.Contains(jobs, k.SlurmJob):
-			jobs = append(jobs, k.SlurmJob)
+		case workload.Kind == gpu.WorkloadPod:
+			podLabels = []string{"container", workload.Container, "namespace", workload.Namespace, "pod", workload.Pod}
+		case workload.Kind == gpu.WorkloadSlurm && !slices.Contains(jobs, workload.SlurmJob):
+			jobs = append(jobs, workload.SlurmJob)
 		}
 	}
-	labels = slices.Clone(labels.With(pod...)).Sorted()
+	// Sorted works in place, and other entities share the labels that were passed in.
+	labels = slices.Clone(labels.With(podLabels...)).Sorted()
+	if len(jobs) == 0 {
+		return []series.Labels{labels}
+	}
+	var copies []series.Labels
 	for _, job := range jobs {
 		copies = append(copies, labels.With("hpc_job", job).Sorted())
-	}
-	if copies == nil {
-		return []series.Labels{labels}
 	}
 	return copies
 }

@@ -10,12 +10,12 @@ import (
 
 // A Family is one metric whose series can all be listed in advance. T is what it is read from.
 type Family[T any] struct {
-	// Name is that of the metric. It ends in _total if and only if the metric is a counter.
+	// Name is the metric's name. It ends in _total if and only if the metric is a counter.
 	Name, Help string
 	Labels     []string
 	Series     []Series[T]
-	// oneOf is true if exactly one series is ever present, and its label is the reading.
-	oneOf bool
+	// isEnum is true if at most one series is present at a time, and its label is the reading.
+	isEnum bool
 }
 
 // A Series is one number of a Family.
@@ -32,83 +32,96 @@ func (f *Family[T]) Key() string {
 // Value returns the family's reading as JSON has it: nil if it is absent, a
 // float64 if it has no labels, and otherwise a map with a level for each label.
 func (f *Family[T]) Value(from *T) any {
-	var root map[string]any
-	present := false
-	for _, s := range f.Series {
-		var value any
-		if v, ok := s.Get(from).Get(); ok {
-			value, present = v, true
-		} else if f.oneOf {
+	var byLabel map[string]any
+	anyPresent := false
+	for _, series := range f.Series {
+		number, present := series.Get(from).Get()
+		if !present && f.isEnum {
 			continue
+		}
+		var value any
+		if present {
+			value = number
+			anyPresent = true
 		}
 		if len(f.Labels) == 0 {
 			return value
 		}
-		root = nest(root, s.LabelValues, value)
+		byLabel = setNested(byLabel, series.LabelValues, value)
 	}
-	if !present {
+	if !anyPresent {
 		return nil
 	}
-	return root
+	return byLabel
 }
 
-func nest(into map[string]any, path []string, value any) map[string]any {
+// setNested stores a value under a path of keys, and makes the maps that are missing. It returns the outermost map.
+func setNested(into map[string]any, path []string, value any) map[string]any {
 	if into == nil {
 		into = map[string]any{}
 	}
 	if len(path) > 1 {
 		inner, _ := into[path[0]].(map[string]any)
-		value = nest(inner, path[1:], value)
+		value = setNested(inner, path[1:], value)
 	}
 	into[path[0]] = value
 	return into
 }
 
-// A part is one labelled number of a struct S.
-type part[S any] struct {
-	label string
-	get   func(S) gpu.Value
-}
-
-func one[T any](name, help string, get func(*T) gpu.Value) Family[T] {
+// scalar makes a family with one series and no label of its own.
+func scalar[T any](name, help string, get func(*T) gpu.Value) Family[T] {
 	return Family[T]{Name: name, Help: help, Series: []Series[T]{{Get: get}}}
 }
 
+// flag makes a family whose one series is 1 or 0.
 func flag[T any](name, help string, get func(*T) gpu.Flag) Family[T] {
-	return one(name, help, func(t *T) gpu.Value { return number(get(t)) })
+	return scalar(name, help, func(from *T) gpu.Value { return flagValue(get(from)) })
 }
 
-// by makes a family with a series for each part of a struct.
-func by[T, S any](label string, parts []part[S], name, help string, get func(*T) S) Family[T] {
+// A labelValue is one value of a label, with the field of a struct S that it stands for.
+type labelValue[S any] struct {
+	name string
+	get  func(S) gpu.Value
+}
+
+// labelled makes a family with a series for each value of a label. get returns the struct that holds their numbers.
+func labelled[T, S any](name, help, label string, values []labelValue[S], get func(*T) S) Family[T] {
 	f := Family[T]{Name: name, Help: help, Labels: []string{label}}
-	for _, p := range parts {
-		f.Series = append(f.Series, Series[T]{[]string{p.label}, func(t *T) gpu.Value { return p.get(get(t)) }})
+	for _, value := range values {
+		f.Series = append(f.Series, Series[T]{
+			LabelValues: []string{value.name},
+			Get:         func(from *T) gpu.Value { return value.get(get(from)) },
+		})
 	}
 	return f
 }
 
-// oneOf makes a family whose label holds the reading, and whose value is 1.
-func oneOf[T any, E ~string](label string, values []E, name, help string, get func(*T) E) Family[T] {
-	var parts []part[E]
-	for _, value := range values {
-		parts = append(parts, part[E]{string(value), func(current E) gpu.Value {
-			if current != value {
+// enum makes a family for a reading that is a word. The label holds the word, and the value is 1.
+func enum[T any, E ~string](name, help, label string, words []E, get func(*T) E) Family[T] {
+	var values []labelValue[E]
+	for _, word := range words {
+		oneIfCurrent := func(current E) gpu.Value {
+			if current != word {
 				return gpu.Value{}
 			}
 			return gpu.Some(1.0)
-		}})
+		}
+		values = append(values, labelValue[E]{name: string(word), get: oneIfCurrent})
 	}
-	f := by(label, parts, name, help, get)
-	f.oneOf = true
+	f := labelled(name, help, label, values, get)
+	f.isEnum = true
 	return f
 }
 
-func number(f gpu.Flag) gpu.Value {
-	switch on, ok := f.Get(); {
-	case !ok:
+func flagValue(f gpu.Flag) gpu.Value {
+	on, known := f.Get()
+	switch {
+	case !known:
 		return gpu.Value{}
 	case on:
 		return gpu.Some(1.0)
 	}
 	return gpu.Some(0.0)
 }
+
+func sameValue(v gpu.Value) gpu.Value { return v }

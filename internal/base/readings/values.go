@@ -6,20 +6,18 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Getters returns, by its key, a function that gives one of a GPU's readings as [Family.Value] does.
+// Getters returns a function for each reading of a GPU, by the reading's key.
+// Each function gives its reading as [Family.Value] does.
 func Getters() map[string]func(*gpu.GPU) any { return getters }
 
-var getters = func() map[string]func(*gpu.GPU) any {
+var getters = newGetters()
+
+func newGetters() map[string]func(*gpu.GPU) any {
+	// The Xids are not in a table, since their series cannot be listed in advance.
 	all := map[string]func(*gpu.GPU) any{
-		"xid_errors":                 func(g *gpu.GPU) any { return byXid(g, func(x gpu.XidCount) float64 { return float64(x.Count) }) },
+		"xid_errors":                 func(g *gpu.GPU) any { return byXid(g, xidCount) },
 		"xid_last_timestamp_seconds": func(g *gpu.GPU) any { return byXid(g, Seconds) },
-		"xid_events": func(g *gpu.GPU) any {
-			total := 0.0
-			for _, x := range g.Xids {
-				total += float64(x.Count)
-			}
-			return total
-		},
+		"xid_events":                 func(g *gpu.GPU) any { return xidTotal(g) },
 	}
 	for _, group := range Groups {
 		for _, f := range group.Families {
@@ -27,14 +25,25 @@ var getters = func() map[string]func(*gpu.GPU) any {
 		}
 	}
 	return all
-}()
+}
 
+// byXid returns a number for each code that a GPU has had, keyed by the code.
 func byXid(g *gpu.GPU, value func(gpu.XidCount) float64) map[string]any {
 	values := map[string]any{}
-	for _, x := range g.Xids {
-		values[strconv.Itoa(x.Code)] = value(x)
+	for _, xid := range g.Xids {
+		values[strconv.Itoa(xid.Code)] = value(xid)
 	}
 	return values
+}
+
+func xidCount(xid gpu.XidCount) float64 { return float64(xid.Count) }
+
+func xidTotal(g *gpu.GPU) float64 {
+	total := 0.0
+	for _, xid := range g.Xids {
+		total += xidCount(xid)
+	}
+	return total
 }
 
 // Of returns all of a GPU's readings by their keys.
