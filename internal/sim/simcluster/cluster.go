@@ -18,13 +18,15 @@ type Config struct {
 	Seed     string
 	// StartDaemon starts the gputld of one node.
 	StartDaemon func(Machine) (Daemon, error)
-	// PodMetrics stands in for kube-state-metrics.
+	// PodMetrics makes the cluster stand in for kube-state-metrics.
 	PodMetrics bool
-	// NodeLog is for what each node's gputld says.
-	Log, NodeLog *slog.Logger
+	// Log is the cluster's own log.
+	Log *slog.Logger
+	// NodeLog is the log of every node's gputld.
+	NodeLog *slog.Logger
 }
 
-// A Cluster is safe for concurrent use.
+// A Cluster is a set of simulated nodes. It is safe for concurrent use.
 type Cluster struct {
 	Config
 	mu    sync.RWMutex
@@ -34,7 +36,7 @@ type Cluster struct {
 // New returns a cluster with no node.
 func New(c Config) *Cluster { return &Cluster{Config: c, nodes: map[string]*Node{}} }
 
-// Populate adds the nodes that the topology counts. They are called after their pool, as in h100-0.
+// Populate adds the nodes of all pools in the topology. They are named after their pool, as in h100-0.
 func (c *Cluster) Populate() error {
 	for i := range c.Topology.Pools {
 		pool := &c.Topology.Pools[i]
@@ -78,7 +80,7 @@ func (c *Cluster) Node(name string) *Node {
 	return c.nodes[name]
 }
 
-// Nodes returns all, by name.
+// Nodes returns all nodes, sorted by name.
 func (c *Cluster) Nodes() []*Node {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

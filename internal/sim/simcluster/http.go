@@ -18,16 +18,7 @@ func (c *Cluster) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", c.index)
 	mux.HandleFunc("GET /sd", c.discovery)
-	mux.HandleFunc("/nodes/{name}/", func(w http.ResponseWriter, r *http.Request) {
-		switch n := c.Node(r.PathValue("name")); {
-		case n == nil:
-			api.WriteError(w, http.StatusNotFound, "there is no such simulated node")
-		case n.down.Load():
-			api.WriteError(w, http.StatusServiceUnavailable, "this simulated node is down")
-		default:
-			n.handler.ServeHTTP(w, r)
-		}
-	})
+	mux.HandleFunc("/nodes/{name}/", c.serveNode)
 	if c.PodMetrics {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(newPodMetrics(c))
@@ -36,24 +27,42 @@ func (c *Cluster) Handler() http.Handler {
 	return mux
 }
 
-func (c *Cluster) discovery(w http.ResponseWriter, r *http.Request) {
-	type group struct {
-		Targets []string          `json:"targets"`
-		Labels  map[string]string `json:"labels"`
+func (c *Cluster) serveNode(w http.ResponseWriter, r *http.Request) {
+	node := c.Node(r.PathValue("name"))
+	switch {
+	case node == nil:
+		api.WriteError(w, http.StatusNotFound, "there is no such simulated node")
+	case node.down.Load():
+		api.WriteError(w, http.StatusServiceUnavailable, "this simulated node is down")
+	default:
+		node.handler.ServeHTTP(w, r)
 	}
-	// The targets are at whichever address Prometheus has reached this by.
-	groups, here := []group{}, []string{r.Host}
+}
+
+// A targetGroup is one entry of Prometheus's HTTP service discovery.
+type targetGroup struct {
+	Targets []string          `json:"targets"`
+	Labels  map[string]string `json:"labels"`
+}
+
+func (c *Cluster) discovery(w http.ResponseWriter, r *http.Request) {
+	groups := []targetGroup{}
+	add := func(labels map[string]string) {
+		// Every target is at the address by which Prometheus has reached this server.
+		groups = append(groups, targetGroup{Targets: []string{r.Host}, Labels: labels})
+	}
 	for _, n := range c.Nodes() {
-		groups = append(groups, group{here, map[string]string{"__metrics_path__": nodePath(n.Name) + "/metrics", "instance": n.Name, "node": n.Name}})
+		add(map[string]string{"__metrics_path__": nodePath(n.Name) + "/metrics", "instance": n.Name, "node": n.Name})
 	}
 	if c.PodMetrics {
-		groups = append(groups, group{here, map[string]string{"__metrics_path__": podsPath, "instance": "gpusim", "job": "kube-state-metrics"}})
+		add(map[string]string{"__metrics_path__": podsPath, "instance": "gpusim", "job": "kube-state-metrics"})
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(groups) // It fails only if the client has gone.
 }
 
-var indexPage = template.Must(template.New("").Parse(`<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+var indexPage = template.Must(template.New("").Parse(`<!doctype html><meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark"><title>gpusim</title><body style="font-family: system-ui, sans-serif">
 <h1>gpusim</h1><p>All of these nodes are simulated. Prometheus finds them at <a href="sd">/sd</a>.
 <table cellpadding="4"><tr align="left"><th>Node<th>GPUs<th>State

@@ -19,7 +19,7 @@ import (
 type Node struct {
 	Name string
 	Pool *topology.Pool
-	// GPU is the first of its GPUs, and Driver its driver.
+	// GPU is the node's first GPU. The others are of the same kind.
 	GPU    gpu.GPU
 	Driver gpu.Driver
 
@@ -28,9 +28,9 @@ type Node struct {
 	daemon  Daemon
 	handler http.Handler
 	down    atomic.Bool
-	// tenants has one for each GPU.
+	// tenants has one entry for each GPU.
 	tenants atomic.Pointer[[]Tenant]
-	// faults belongs to the scenario.
+	// faults are those that the scenario has raised. Only Cluster.Step uses them.
 	faults []fault
 }
 
@@ -40,11 +40,15 @@ type Tenant struct {
 	Utilization topology.Range
 }
 
-// A fault of the kind "down" is the exporter's.
 type fault struct {
 	gpu  int
 	kind string
 }
+
+// exporterDown is the kind of fault that takes the node's gputld off the network. All other kinds are the simulator's.
+const exporterDown = "down"
+
+func (f fault) isExporterDown() bool { return f.kind == exporterDown }
 
 func (c *Cluster) newNode(name string, pool *topology.Pool) (*Node, error) {
 	n := &Node{Name: name, Pool: pool, seed: topology.Seed(c.Seed + "/" + name)}
@@ -57,12 +61,19 @@ func (c *Cluster) newNode(name string, pool *topology.Pool) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	inventory, _ := source.Discover(context.Background()) // Neither fails before there is a fault.
-	n.GPU.Device, n.Driver = inventory.Devices[0], inventory.Driver
+	// Neither Discover nor Read can fail before there is a fault.
+	inventory, _ := source.Discover(context.Background())
+	n.Driver = inventory.Driver
+	n.GPU.Device = inventory.Devices[0]
 	n.GPU.Readings, _ = source.Read(context.Background(), n.GPU.Device)
 
 	n.source = source
-	n.daemon, err = c.StartDaemon(Machine{Name: name, GPUs: source, Scheduler: scheduler{n}, Log: c.NodeLog.With("node", name)})
+	n.daemon, err = c.StartDaemon(Machine{
+		Name:      name,
+		GPUs:      source,
+		Scheduler: scheduler{node: n},
+		Log:       c.NodeLog.With("node", name),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -72,46 +83,63 @@ func (c *Cluster) newNode(name string, pool *topology.Pool) (*Node, error) {
 
 func nodePath(name string) string { return "/nodes/" + name }
 
-// Tenants returns who holds each GPU. It must not be changed.
+// Tenants returns who holds each GPU. The caller must not change the result.
 func (n *Node) Tenants() []Tenant { return *n.tenants.Load() }
 
-// Assign says who holds each GPU from now on. It must not overlap another call for the node.
+// Assign says who holds each GPU from now on. Calls for one node must not overlap.
 func (n *Node) Assign(ctx context.Context, tenants []Tenant) {
 	before := n.Tenants()
 	if slices.Equal(before, tenants) {
 		return
 	}
-	for i, t := range tenants {
-		job := sim.Job{LowRatio: t.Utilization.Low, HighRatio: t.Utilization.High}
-		if t.Utilization.High > 0 {
-			job.MemoryRatio = 0.3 + 0.6*t.Utilization.High
-		}
-		if t != before[i] {
-			_ = n.source.SetJob(strconv.Itoa(i), job) // A Range is within bounds.
+	for i, tenant := range tenants {
+		if tenant != before[i] {
+			_ = n.source.SetJob(strconv.Itoa(i), loadOf(tenant)) // It fails only out of bounds, where no Range is.
 		}
 	}
 	n.tenants.Store(&tenants)
 	n.daemon.RefreshWorkloads(ctx)
 }
 
-// setFaults raises those that are new, and repairs the GPUs whose faults are over.
-func (n *Node) setFaults(faults []fault) error {
-	for _, f := range n.faults {
-		if id := strconv.Itoa(f.gpu); !slices.Contains(faults, f) && f.kind != "down" {
-			_ = n.source.Heal(id) // It has had a fault, so it exists.
-			n.faults = slices.DeleteFunc(slices.Clone(n.faults), func(other fault) bool { return other.gpu == f.gpu })
-			go func() { _, _ = n.daemon.Monitor().Clear(id) }() // It reads the GPUs, one of which may hang.
-		}
+func loadOf(tenant Tenant) sim.Job {
+	job := sim.Job{LowRatio: tenant.Utilization.Low, HighRatio: tenant.Utilization.High}
+	if tenant.Utilization.High > 0 {
+		job.MemoryRatio = 0.3 + 0.6*tenant.Utilization.High
 	}
-	var failure error
-	for _, f := range faults {
-		if !slices.Contains(n.faults, f) && f.kind != "down" {
-			failure = cmp.Or(failure, n.source.Fault(strconv.Itoa(f.gpu), f.kind))
+	return job
+}
+
+// setFaults repairs the GPUs whose faults are over, and raises the faults that are new. It returns the first error.
+func (n *Node) setFaults(wanted []fault) error {
+	raised := slices.Clone(n.faults)
+	for _, old := range n.faults {
+		if old.isExporterDown() || slices.Contains(wanted, old) {
+			continue
 		}
+		n.repair(old.gpu)
+		// A repair ends all faults of the GPU, so those that are still wanted must be raised again.
+		raised = slices.DeleteFunc(raised, func(other fault) bool { return other.gpu == old.gpu })
 	}
-	n.faults = faults
-	n.down.Store(slices.ContainsFunc(faults, func(f fault) bool { return f.kind == "down" }))
-	return failure
+
+	var firstErr error
+	for _, f := range wanted {
+		if f.isExporterDown() || slices.Contains(raised, f) {
+			continue
+		}
+		err := n.source.Fault(strconv.Itoa(f.gpu), f.kind)
+		firstErr = cmp.Or(firstErr, err)
+	}
+	n.faults = wanted
+	n.down.Store(slices.ContainsFunc(wanted, fault.isExporterDown))
+	return firstErr
+}
+
+// repair ends a GPU's faults and clears its findings, as an operator would.
+func (n *Node) repair(index int) {
+	id := strconv.Itoa(index)
+	_ = n.source.Heal(id) // It fails only for an unknown GPU, and this one has had a fault.
+	// Clear reads all GPUs, and another of them may hang, so it runs in the background.
+	go func() { _, _ = n.daemon.Monitor().Clear(id) }()
 }
 
 // A scheduler is a node's source of workloads.
@@ -121,17 +149,23 @@ func (scheduler) Name() string { return "simulator" }
 
 func (s scheduler) Allocations(context.Context) (*workload.Allocations, error) {
 	all := &workload.Allocations{}
-	for i, t := range s.node.Tenants() {
-		var devices []string
-		for _, slice := range s.node.GPU.Readings.MIGInstances {
-			devices = append(devices, fmt.Sprint(i, ".", slice.ID))
-		}
-		if devices == nil {
-			devices = []string{strconv.Itoa(i)}
-		}
-		if t.Kind != "" {
-			all.Claims = append(all.Claims, workload.Claim{Holder: t.Holder, Devices: devices})
+	for i, tenant := range s.node.Tenants() {
+		if tenant.Kind != "" {
+			all.Claims = append(all.Claims, workload.Claim{Holder: tenant.Holder, Devices: s.node.deviceIDs(i)})
 		}
 	}
 	return all, nil
+}
+
+// deviceIDs returns the ids of a GPU's MIG instances, or that of the GPU itself if it has none.
+func (n *Node) deviceIDs(index int) []string {
+	instances := n.GPU.Readings.MIGInstances
+	if len(instances) == 0 {
+		return []string{strconv.Itoa(index)}
+	}
+	var ids []string
+	for _, instance := range instances {
+		ids = append(ids, fmt.Sprint(index, ".", instance.ID))
+	}
+	return ids
 }

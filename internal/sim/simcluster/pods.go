@@ -11,14 +11,18 @@ import (
 
 // podMetrics has the two families of kube-state-metrics that the dashboards read.
 type podMetrics struct {
-	cluster         *Cluster
-	phase, requests *series.Family
+	cluster  *Cluster
+	phase    *series.Family
+	requests *series.Family
 }
 
 func newPodMetrics(c *Cluster) *podMetrics {
 	return &podMetrics{
-		c, series.NewFamily("kube_pod_status_phase", "The phase of a simulated pod.", "namespace", "pod", "phase"),
-		series.NewFamily("kube_pod_container_resource_requests", "What a simulated pod asks for.", "namespace", "pod", "container", "resource", "unit"),
+		cluster: c,
+		phase: series.NewFamily("kube_pod_status_phase", "1 if a simulated pod is in this phase.",
+			"namespace", "pod", "phase"),
+		requests: series.NewFamily("kube_pod_container_resource_requests", "How many GPUs a simulated pod asks for.",
+			"namespace", "pod", "container", "resource", "unit"),
 	}
 }
 

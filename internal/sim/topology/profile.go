@@ -22,30 +22,48 @@ var profiles = map[string]Pool{
 	"t4":    {Count: 4, Product: "NVIDIA T4", MemoryMiB: 16 << 10},
 }
 
-// fill completes a pool from its "gpu" key, which names a profile and what differs from it.
-func (p *Pool) fill(key any) error {
-	var gpu struct {
-		Profile   string
-		Overrides struct {
-			Count  int `yaml:"device_count"`
-			Device struct {
-				Name   string
-				Memory struct {
-					Bytes float64 `yaml:"total_bytes"`
-				}
-			} `yaml:"device_defaults"`
-		}
+// gpuSection is the part of a pool's "gpu" key that gpusim uses: a profile, and what differs from it.
+type gpuSection struct {
+	Profile   string
+	Overrides struct {
+		Count  int `yaml:"device_count"`
+		Device struct {
+			Name   string
+			Memory struct {
+				Bytes float64 `yaml:"total_bytes"`
+			}
+		} `yaml:"device_defaults"`
 	}
-	// It is read anew, because the file is read strictly and most of this key is not for us.
-	if text, err := yaml.Marshal(key); err != nil || yaml.Unmarshal(text, &gpu) != nil {
-		return fmt.Errorf("gpu must look like {profile: h100, overrides: {device_count: 4}}, but is %v", key)
+}
+
+// parseGPUSection decodes the key's value a second time, leniently. The file is read strictly, but most of this key
+// is meant for fake-gpu-operator alone.
+func parseGPUSection(value any) (gpuSection, error) {
+	var section gpuSection
+	text, err := yaml.Marshal(value)
+	if err != nil {
+		return section, err
 	}
-	base, known := profiles[gpu.Profile]
-	p.Count = cmp.Or(p.Count, gpu.Overrides.Count, base.Count)
-	p.Product = cmp.Or(p.Product, gpu.Overrides.Device.Name, base.Product)
-	p.MemoryMiB = cmp.Or(p.MemoryMiB, gpu.Overrides.Device.Memory.Bytes/(1<<20), base.MemoryMiB)
-	if gpu.Profile != "" && !known && (p.Count == 0 || p.Product == "") {
-		return fmt.Errorf("a pool needs gpuCount and gpuProduct if there is no built-in profile %q%s", gpu.Profile, suggest.Hint(gpu.Profile, slices.Sorted(maps.Keys(profiles))))
+	err = yaml.Unmarshal(text, &section)
+	return section, err
+}
+
+// applyProfile fills in what a pool leaves out, from the value of its "gpu" key.
+func (p *Pool) applyProfile(value any) error {
+	gpu, err := parseGPUSection(value)
+	if err != nil {
+		return fmt.Errorf("gpu must look like {profile: h100, overrides: {device_count: 4}}, but is %v", value)
+	}
+	profile, isBuiltIn := profiles[gpu.Profile]
+	p.Count = cmp.Or(p.Count, gpu.Overrides.Count, profile.Count)
+	p.Product = cmp.Or(p.Product, gpu.Overrides.Device.Name, profile.Product)
+	p.MemoryMiB = cmp.Or(p.MemoryMiB, gpu.Overrides.Device.Memory.Bytes/(1<<20), profile.MemoryMiB)
+
+	incomplete := p.Count == 0 || p.Product == ""
+	if incomplete && gpu.Profile != "" && !isBuiltIn {
+		hint := suggest.Hint(gpu.Profile, slices.Sorted(maps.Keys(profiles)))
+		return fmt.Errorf("a pool needs gpuCount and gpuProduct if there is no built-in profile %q%s",
+			gpu.Profile, hint)
 	}
 	return nil
 }

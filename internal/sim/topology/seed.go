@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// Seed returns the number that text is, or else one made from it.
+// Seed returns text as a number if it is one, and otherwise a hash of it.
 func Seed(text string) uint64 {
 	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return n

@@ -6,20 +6,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v2"
-
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/internal/base/product"
 	"github.com/gputl/gputl/internal/base/suggest"
-	"github.com/gputl/gputl/internal/base/textfile"
 )
 
-// A File is a whole one.
+// A File is the content of a topology file.
 type File struct {
 	// Pools are in the order of their names.
 	Pools []Pool
@@ -28,12 +24,12 @@ type File struct {
 	Scenario  Scenario
 }
 
-// A Pool is a number of like nodes.
+// A Pool is a number of identical nodes.
 type Pool struct {
 	Name    string `yaml:"-"`
 	Count   int    `yaml:"gpuCount"`
 	Product string `yaml:"gpuProduct"`
-	// MemoryMiB is the product's own if it is 0.
+	// MemoryMiB is 0 for the product's usual memory.
 	MemoryMiB float64 `yaml:"gpuMemory"`
 	Nodes     *int    `yaml:"nodes"`
 	MIG       bool    `yaml:"mig"`
@@ -41,101 +37,12 @@ type Pool struct {
 
 const maxNodes = 100_000
 
-// Read reads a file. Its errors name it.
-func Read(path string) (*File, error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	f, err := parse(text)
-	if err != nil {
-		message := unknownField.ReplaceAllStringFunc(goTypes.ReplaceAllString(err.Error(), ""), func(found string) string {
-			key := unknownField.FindStringSubmatch(found)[1]
-			return "there is no key " + key + suggest.Hint(key, scenarioKeys)
-		})
-		return nil, fmt.Errorf("%s: %s", path, strings.Join(strings.Fields(message), " "))
-	}
-	return f, nil
-}
-
-var (
-	goTypes      = regexp.MustCompile(`yaml: (unmarshal errors:)?| (in type|into) \S*topology\.\w+`)
-	unknownField = regexp.MustCompile(`field (\S+) not found`)
-)
-
-// others takes the keys that are fake-gpu-operator's own business.
-type others = map[string]any
-
-type section struct {
-	NodePools map[string]struct {
-		Pool   `yaml:",inline"`
-		Others others `yaml:",inline"`
-	} `yaml:"nodePools"`
-	PoolLabel string `yaml:"nodePoolLabelKey"`
-	Others    others `yaml:",inline"`
-}
-
-func parse(text string) (*File, error) {
-	var shape struct {
-		Topology struct {
-			NodePools any `yaml:"nodePools"`
-		}
-	}
-	if err := yaml.Unmarshal([]byte(text), &shape); err != nil {
-		return nil, err
-	}
-	if _, isList := shape.Topology.NodePools.([]any); isList {
-		return nil, errors.New("topology.nodePools is a list, but must be a map by each pool's name, as in nodePools: {default: {gpuCount: 8, gpuProduct: NVIDIA-H100-80GB-HBM3}}")
-	}
-	var file struct {
-		Topology section
-		// Cluster takes the place of Topology, as it does in the chart.
-		Cluster    *section
-		Simulation Scenario
-		Others     others `yaml:",inline"`
-	}
-	if err := yaml.UnmarshalStrict([]byte(text), &file); err != nil {
-		return nil, err
-	}
-	key := "topology"
-	if file.Cluster != nil && len(file.Cluster.NodePools) > 0 {
-		key, file.Topology = "cluster", *file.Cluster
-	}
-	f := &File{PoolLabel: cmp.Or(file.Topology.PoolLabel, "run.ai/simulated-gpu-node-pool"), Scenario: file.Simulation}
-	for _, name := range slices.Sorted(maps.Keys(file.Topology.NodePools)) {
-		entry := file.Topology.NodePools[name]
-		entry.Name, entry.Nodes = name, cmp.Or(entry.Nodes, new(1))
-		if err := cmp.Or(misspelt(entry.Others, "gpuCount", "gpuProduct", "gpuMemory", "nodes", "mig"), entry.fill(entry.Others["gpu"]), entry.validate()); err != nil {
-			return nil, fmt.Errorf("%s.nodePools.%s: %w", key, name, err)
-		}
-		f.Pools = append(f.Pools, entry.Pool)
-	}
-	if err := cmp.Or(misspelt(file.Others, "topology", "simulation"), misspelt(file.Topology.Others, "nodePools")); err != nil {
-		return nil, err
-	}
-	if len(f.Pools) == 0 {
-		return nil, errors.New("topology.nodePools has no pool")
-	}
-	return f, f.Scenario.validate()
-}
-
-func misspelt(keys others, known ...string) error {
-	for key := range keys {
-		for _, meant := range known {
-			if suggest.IsSlip(key, meant) {
-				return fmt.Errorf("there is no key %s; did you mean %s?", key, meant)
-			}
-		}
-	}
-	return nil
-}
-
 var poolName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
 
 func (p *Pool) validate() error {
 	switch {
 	case !poolName.MatchString(p.Name):
-		return errors.New("a pool's name is up to 63 letters, digits, -, _ and dots")
+		return errors.New("a pool's name must be up to 63 letters, digits, -, _ and dots")
 	case p.Count < 1 || p.Count > 128:
 		return errors.New("gpuCount must be from 1 to 128")
 	case !product.IsName(p.Product):
@@ -147,10 +54,11 @@ func (p *Pool) validate() error {
 	return err
 }
 
-// GPUs returns those of one node. A product that the simulator lacks is one that it has, under that name.
+// GPUs returns the GPUs of one node. A product that the simulator lacks is simulated as an L40S under that name.
 func (p *Pool) GPUs() []sim.GPU {
 	g := sim.GPU{Model: "L40S", Name: p.Product, MemoryBytes: p.MemoryMiB * (1 << 20), MIG: p.MIG}
-	if !strings.Contains(g.Name, " ") { // It is spelt as in a node's label.
+	if !strings.Contains(g.Name, " ") {
+		// The name is spelt as in a node's label, with hyphens for spaces.
 		g.Name = strings.ReplaceAll(g.Name, "-", " ")
 	}
 	for _, model := range sim.Models() {
@@ -159,7 +67,7 @@ func (p *Pool) GPUs() []sim.GPU {
 		}
 	}
 	if strings.EqualFold(p.Product, g.Model) || product.Same(p.Product, sim.NameOf(g.Model)) {
-		g.Name = ""
+		g.Name = "" // The simulator uses the model's own name.
 	}
 	return slices.Repeat([]sim.GPU{g}, p.Count)
 }
@@ -168,10 +76,11 @@ func (p *Pool) GPUs() []sim.GPU {
 func (f *File) Pool(name string) (*Pool, error) {
 	var names []string
 	for i := range f.Pools {
-		if p := &f.Pools[i]; p.Name == cmp.Or(name, "default") {
-			return p, nil
+		pool := &f.Pools[i]
+		if pool.Name == cmp.Or(name, "default") {
+			return pool, nil
 		}
-		names = append(names, f.Pools[i].Name)
+		names = append(names, pool.Name)
 	}
 	if name == "" {
 		return &f.Pools[0], nil

@@ -17,7 +17,7 @@ import (
 
 const requestTimeout = 30 * time.Second
 
-// A client knows only the core API. The typed ones link all of Kubernetes's.
+// A client knows only the core API, because client-go's typed clients would link every API of Kubernetes.
 type client struct{ *rest.RESTClient }
 
 func connect(kubeconfig string) (client, error) {
@@ -29,13 +29,17 @@ func connect(kubeconfig string) (client, error) {
 	if err := core.AddToScheme(scheme); err != nil {
 		return client{}, err
 	}
-	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/api", &core.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.UserAgent, config.QPS, config.Burst = "gpusim", 100, 200
-	c, err := rest.RESTClientFor(config)
-	return client{c}, err
+	config.APIPath = "/api"
+	config.GroupVersion = &core.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent = "gpusim"
+	config.QPS = 100
+	config.Burst = 200
+	restClient, err := rest.RESTClientFor(config)
+	return client{RESTClient: restClient}, err
 }
 
-func (c client) nodes(ctx context.Context) ([]core.Node, error) {
+func (c client) listNodes(ctx context.Context) ([]core.Node, error) {
 	var list core.NodeList
 	if err := c.Get().Resource("nodes").Timeout(requestTimeout).Do(ctx).Into(&list); err != nil {
 		return nil, fmt.Errorf("list the nodes: %w", err)
@@ -43,18 +47,35 @@ func (c client) nodes(ctx context.Context) ([]core.Node, error) {
 	return list.Items, nil
 }
 
+// An object is a JSON object in a merge patch. A nil value removes its key.
 type object = map[string]any
 
-// patch changes a node, unless someone else has since it was read. It returns the node as it then is.
-func (c client) patch(ctx context.Context, node *core.Node, metadata, status object) (*core.Node, error) {
-	request, change := c.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).Timeout(requestTimeout), object{"metadata": metadata}
-	if metadata["resourceVersion"] = node.ResourceVersion; status != nil {
-		request, change["status"] = request.SubResource("status"), status
+// patchMetadata sets or removes labels and annotations of a node.
+func (c client) patchMetadata(ctx context.Context, node *core.Node, labels, annotations any) (*core.Node, error) {
+	metadata := object{"resourceVersion": node.ResourceVersion, "labels": labels, "annotations": annotations}
+	return c.patch(ctx, node, object{"metadata": metadata})
+}
+
+// patchCapacity sets how many GPUs a node has. A nil count removes the resource.
+func (c client) patchCapacity(ctx context.Context, node *core.Node, count any) (*core.Node, error) {
+	change := object{
+		"metadata": object{"resourceVersion": node.ResourceVersion},
+		"status":   object{"capacity": object{gpuResource: count}, "allocatable": object{gpuResource: count}},
 	}
+	return c.patch(ctx, node, change, "status")
+}
+
+// patch returns the node as it is after a change. The change must hold the node's resourceVersion, so that it fails
+// if someone else has changed the node since it was read.
+func (c client) patch(ctx context.Context, node *core.Node, change object, subresource ...string) (*core.Node, error) {
 	body, err := json.Marshal(change)
 	if err != nil {
 		return nil, err
 	}
+	request := c.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).SubResource(subresource...)
 	var after core.Node
-	return &after, request.Body(body).Do(ctx).Into(&after)
+	if err := request.Timeout(requestTimeout).Body(body).Do(ctx).Into(&after); err != nil {
+		return nil, err
+	}
+	return &after, nil
 }

@@ -14,110 +14,149 @@ import (
 	"github.com/gputl/gputl/internal/sim/simcluster"
 )
 
+const (
+	syncTimeout = time.Minute
+	// minInterval lets a burst of changes be handled together.
+	minInterval = 200 * time.Millisecond
+	// retryInterval is how soon a failed change is tried again if nothing else happens.
+	retryInterval = 10 * time.Second
+)
+
+// A follower keeps the simulated cluster in step with the nodes and pods of a Kubernetes cluster.
 type follower struct {
 	client
-	cluster     *simcluster.Cluster
-	nodes, pods cache.Store
-	// warned holds the last warning about each node or pod, so that none is repeated.
-	warned, warnedBefore map[[2]string]bool
+	cluster *simcluster.Cluster
+	nodes   cache.Store
+	pods    cache.Store
+	// changed is signalled when a node or a pod changes.
+	changed chan struct{}
+	// warnings and previousWarnings are those of this pass and the last. A warning is logged only when it is new.
+	warnings         map[warning]bool
+	previousWarnings map[warning]bool
 }
 
-// Follow has a simulated node for each labelled one of a Kubernetes cluster, in the background, until ctx ends.
+type warning struct {
+	// subject is the name of a node or a pod.
+	subject string
+	message string
+}
+
+// Follow runs a simulated node for each labelled node of a Kubernetes cluster, in the background, until ctx ends.
 func Follow(ctx context.Context, kubeconfig string, cluster *simcluster.Cluster) error {
 	c, err := connect(kubeconfig)
 	if err != nil {
 		return err
 	}
-	// An informer would try for ever, and say little of why.
-	if _, err := c.nodes(ctx); err != nil {
+	// One plain request comes first, because an informer that cannot connect tries for ever, and says little of why.
+	if _, err := c.listNodes(ctx); err != nil {
 		return err
 	}
-	changed := make(chan struct{}, 1)
-	wake := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	var synced []cache.InformerSynced
-	watch := func(resource string, kind runtime.Object) cache.Store {
-		store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-			ListerWatcher: cache.NewListWatchFromClient(c, resource, core.NamespaceAll, fields.Everything()), ObjectType: kind,
-			Handler: cache.ResourceEventHandlerFuncs{AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(_, now any) { wake(now) }},
-		})
-		go informer.RunWithContext(ctx)
-		synced = append(synced, informer.HasSynced)
-		return store
-	}
-	f := &follower{client: c, cluster: cluster, nodes: watch("nodes", &core.Node{}), pods: watch("pods", &core.Pod{})}
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
+
+	f := &follower{client: c, cluster: cluster, changed: make(chan struct{}, 1)}
+	var nodesSynced, podsSynced cache.InformerSynced
+	f.nodes, nodesSynced = f.watch(ctx, "nodes", &core.Node{})
+	f.pods, podsSynced = f.watch(ctx, "pods", &core.Pod{})
+	syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	if !cache.WaitForCacheSync(limited.Done(), synced...) {
-		return errors.New("cannot list and watch the cluster's nodes and pods")
+	if !cache.WaitForCacheSync(syncCtx.Done(), nodesSynced, podsSynced) {
+		return errors.New("cannot list and watch the cluster's nodes and pods; check the permissions of --kubeconfig")
 	}
-	go func() {
-		for ctx.Err() == nil {
-			f.reconcile(ctx)
-			time.Sleep(200 * time.Millisecond)
-			select {
-			case <-ctx.Done():
-			case <-changed:
-			case <-time.After(10 * time.Second): // What has failed is tried again.
-			}
-		}
-	}()
+	go f.run(ctx)
 	return nil
 }
 
-func (f *follower) warn(about, message string) {
-	key := [2]string{about, message}
-	if f.warned[key] = true; !f.warnedBefore[key] {
-		f.cluster.Log.Warn(message, "of", about)
+// watch keeps a store of all objects of one resource up to date, until ctx ends.
+func (f *follower) watch(ctx context.Context, resource string, kind runtime.Object) (cache.Store, func() bool) {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(f.client, resource, core.NamespaceAll, fields.Everything()),
+		ObjectType:    kind,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(any) { f.signalChange() },
+			UpdateFunc: func(_, _ any) { f.signalChange() },
+			DeleteFunc: func(any) { f.signalChange() },
+		},
+	})
+	go informer.RunWithContext(ctx)
+	return store, informer.HasSynced
+}
+
+func (f *follower) signalChange() {
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (f *follower) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		f.reconcile(ctx)
+		time.Sleep(minInterval)
+		select {
+		case <-ctx.Done():
+		case <-f.changed:
+		case <-time.After(retryInterval):
+		}
+	}
+}
+
+func (f *follower) warn(subject, message string) {
+	w := warning{subject: subject, message: message}
+	f.warnings[w] = true
+	if !f.previousWarnings[w] {
+		f.cluster.Log.Warn(message, "of", subject)
 	}
 }
 
 func (f *follower) reconcile(ctx context.Context) {
-	f.warnedBefore, f.warned = f.warned, map[[2]string]bool{}
-	pods, simulated := f.podsByNode(), map[string]bool{}
+	f.previousWarnings = f.warnings
+	f.warnings = map[warning]bool{}
+	pods := f.podsByNode()
+	inUse := map[string]bool{}
 	for _, item := range f.nodes.List() {
 		node := item.(*core.Node)
 		var err error
-		if n := f.nodeFor(node); n != nil {
-			simulated[n.Name], err = true, f.give(ctx, node, n)
-			n.Assign(ctx, f.seat(n.Tenants(), pods[n.Name]))
+		if simulated := f.simulatedNode(node); simulated != nil {
+			inUse[node.Name] = true
+			err = f.giveGPUs(ctx, node, simulated)
+			simulated.Assign(ctx, allocate(simulated.Tenants(), f.requests(pods[node.Name], simulated.Pool.Count)))
 		} else {
-			_, err = f.takeBack(ctx, node)
+			_, err = f.takeBackGPUs(ctx, node)
 		}
-		// After a conflict the newer node arrives by itself.
+		// A conflict needs no warning, because the newer version of the node brings another pass.
 		if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 			f.warn(node.Name, "cannot change the node: "+err.Error())
 		}
 	}
-	for _, n := range f.cluster.Nodes() {
-		if !simulated[n.Name] {
-			f.cluster.Remove(n.Name)
+	for _, simulated := range f.cluster.Nodes() {
+		if !inUse[simulated.Name] {
+			f.cluster.Remove(simulated.Name)
 		}
 	}
 }
 
-// nodeFor returns nil for a node that is to have no simulated GPUs.
-func (f *follower) nodeFor(node *core.Node) *simcluster.Node {
-	name := node.Labels[f.cluster.Topology.PoolLabel]
-	if name == "" {
+// simulatedNode returns the simulated twin of a Kubernetes node, and starts it if need be. It returns nil for a node
+// that is to have no simulated GPUs.
+func (f *follower) simulatedNode(node *core.Node) *simcluster.Node {
+	poolName := node.Labels[f.cluster.Topology.PoolLabel]
+	if poolName == "" {
 		return nil
 	}
-	if sign := realGPUs(node); sign != "" {
+	if sign := signOfRealGPUs(node); sign != "" {
 		f.warn(node.Name, "leaving the node alone, since "+sign+" shows real GPUs")
 		return nil
 	}
-	pool, err := f.cluster.Topology.Pool(name)
-	n := f.cluster.Node(node.Name)
-	if err == nil && (n == nil || n.Pool != pool) {
-		n, err = f.cluster.Add(node.Name, pool)
-	}
+	pool, err := f.cluster.Topology.Pool(poolName)
 	if err != nil {
 		f.warn(node.Name, err.Error())
 		return nil
 	}
-	return n
+	if running := f.cluster.Node(node.Name); running != nil && running.Pool == pool {
+		return running
+	}
+	started, err := f.cluster.Add(node.Name, pool)
+	if err != nil {
+		f.warn(node.Name, err.Error())
+		return nil
+	}
+	return started
 }

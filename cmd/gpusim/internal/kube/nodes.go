@@ -18,100 +18,131 @@ import (
 
 const (
 	gpuResource = "nvidia.com/gpu"
-	// mark is the annotation of a node that we have given GPUs. Its value is how many.
-	mark = "gpusim/simulated-gpus"
+	// givenAnnotation marks a node that gpusim has given GPUs. Its value is how many.
+	givenAnnotation = "gpusim/simulated-gpus"
+	// machineName is the value of machineLabel for as long as the labels are gpusim's.
+	machineName = "gpusim"
 )
 
-var ourLabels = []string{
-	"nvidia.com/gpu.product", "nvidia.com/gpu.count", "nvidia.com/gpu.memory", "nvidia.com/gpu.family", "nvidia.com/gpu.machine", "nvidia.com/cuda.driver.major",
-}
+// gpusim sets these labels of GPU feature discovery.
+const (
+	productLabel = "nvidia.com/gpu.product"
+	countLabel   = "nvidia.com/gpu.count"
+	memoryLabel  = "nvidia.com/gpu.memory"
+	familyLabel  = "nvidia.com/gpu.family"
+	machineLabel = "nvidia.com/gpu.machine"
+	driverLabel  = "nvidia.com/cuda.driver.major"
+)
 
-const machine = "gpusim"
+var ourLabels = []string{productLabel, countLabel, memoryLabel, familyLabel, machineLabel, driverLabel}
+
+func labelsOf(n *simcluster.Node) map[string]string {
+	driverMajor, _, _ := strings.Cut(n.Driver.Version, ".")
+	memoryMiB := n.GPU.Readings.Memory.TotalBytes.Or(0) / (1 << 20)
+	return map[string]string{
+		productLabel: labelValue(n.GPU.Model),
+		countLabel:   strconv.Itoa(n.Pool.Count),
+		memoryLabel:  fmt.Sprintf("%.0f", memoryMiB),
+		familyLabel:  labelValue(strings.ToLower(cmp.Or(n.GPU.Architecture, "undefined"))),
+		machineLabel: machineName,
+		driverLabel:  driverMajor,
+	}
+}
 
 var notInALabel = regexp.MustCompile(`[^\w.-]+`)
 
-func labelsOf(n *simcluster.Node) map[string]string {
-	word := func(text string) string {
-		return strings.Trim(fmt.Sprintf("%.63s", notInALabel.ReplaceAllString(text, "-")), "-_.")
-	}
-	major, _, _ := strings.Cut(n.Driver.Version, ".")
-	values := []string{
-		word(n.GPU.Model), strconv.Itoa(n.Pool.Count), fmt.Sprintf("%.0f", n.GPU.Readings.Memory.TotalBytes.Or(0)/(1<<20)),
-		word(strings.ToLower(cmp.Or(n.GPU.Architecture, "undefined"))), machine, major,
-	}
-	labels := map[string]string{}
-	for i, name := range ourLabels {
-		labels[name] = values[i]
-	}
-	return labels
+// labelValue makes a text valid as a label's value, which has up to 63 characters and no punctuation at either end.
+func labelValue(text string) string {
+	text = notInALabel.ReplaceAllString(text, "-")
+	return strings.Trim(fmt.Sprintf("%.63s", text), "-_.")
 }
 
-// hardware matches the labels by which feature discovery and the clouds tell of a GPU, even with no driver.
-var hardware = regexp.MustCompile(`^feature\.node\.kubernetes\.io/pci-(\w+_)?10de\b|^cloud\.google\.com/gke-accelerator$|/accelerator$|/instance-gpu-`)
+// hardwareLabel matches the labels by which feature discovery and the clouds report a GPU, even one with no driver.
+var hardwareLabel = regexp.MustCompile(strings.Join([]string{
+	`^feature\.node\.kubernetes\.io/pci-(\w+_)?10de\b`,
+	`^cloud\.google\.com/gke-accelerator$`,
+	`/accelerator$`,
+	`/instance-gpu-`,
+}, "|"))
 
-// realGPUs returns what shows that a node has GPUs that are not ours, or "".
-func realGPUs(node *core.Node) string {
-	given, ours := node.Annotations[mark]
+// signOfRealGPUs returns what shows that a node has GPUs that are not simulated, or "" if nothing does.
+func signOfRealGPUs(node *core.Node) string {
+	given, isMarked := node.Annotations[givenAnnotation]
 	for name, quantity := range node.Status.Capacity {
-		setByUs := ours && name == gpuResource && quantity.String() == given
+		setByUs := isMarked && name == gpuResource && quantity.String() == given
 		if strings.HasPrefix(string(name), "nvidia.com/") && !quantity.IsZero() && !setByUs {
 			return "its capacity of " + string(name)
 		}
 	}
 	for name := range node.Labels {
-		setByUs := ours && node.Labels["nvidia.com/gpu.machine"] == machine && slices.Contains(ourLabels, name)
-		if hardware.MatchString(name) || strings.HasPrefix(name, "nvidia.com/") && !setByUs {
+		setByUs := isMarked && node.Labels[machineLabel] == machineName && slices.Contains(ourLabels, name)
+		setByNVIDIA := strings.HasPrefix(name, "nvidia.com/") && !setByUs
+		if setByNVIDIA || hardwareLabel.MatchString(name) {
 			return "its label " + name
 		}
 	}
 	return ""
 }
 
-// give marks a node first, so that whatever fails after that can be undone.
-func (c client) give(ctx context.Context, node *core.Node, n *simcluster.Node) (err error) {
-	count, labels := strconv.Itoa(n.Pool.Count), labelsOf(n)
-	if given, ours := node.Annotations[mark]; ours && given != count {
-		if node, err = c.takeBack(ctx, node); err != nil {
+// giveGPUs gives a node the labels and capacity of its simulated twin. It marks the node first, so that a change that
+// fails half way can still be undone.
+func (c client) giveGPUs(ctx context.Context, node *core.Node, simulated *simcluster.Node) error {
+	count := strconv.Itoa(simulated.Pool.Count)
+	labels := labelsOf(simulated)
+	var err error
+	if given, isMarked := node.Annotations[givenAnnotation]; isMarked && given != count {
+		node, err = c.takeBackGPUs(ctx, node)
+		if err != nil {
 			return err
 		}
 	}
-	stale := node.Annotations[mark] != count
-	for name, value := range labels {
-		stale = stale || node.Labels[name] != value
-	}
-	if stale {
-		if node, err = c.patch(ctx, node, object{"labels": labels, "annotations": object{mark: count}}, nil); err != nil {
+	if node.Annotations[givenAnnotation] != count || !hasLabels(node, labels) {
+		node, err = c.patchMetadata(ctx, node, labels, object{givenAnnotation: count})
+		if err != nil {
 			return err
 		}
 	}
-	if capacity, allocatable := node.Status.Capacity[gpuResource], node.Status.Allocatable[gpuResource]; capacity.String() != count || allocatable.String() != count {
-		_, err = c.patch(ctx, node, object{}, capacityOf(count))
+	capacity := node.Status.Capacity[gpuResource]
+	allocatable := node.Status.Allocatable[gpuResource]
+	if capacity.String() != count || allocatable.String() != count {
+		_, err = c.patchCapacity(ctx, node, count)
 	}
 	return err
 }
 
-func capacityOf(count any) object {
-	return object{"capacity": object{gpuResource: count}, "allocatable": object{gpuResource: count}}
+func hasLabels(node *core.Node, labels map[string]string) bool {
+	for name, value := range labels {
+		if node.Labels[name] != value {
+			return false
+		}
+	}
+	return true
 }
 
-// takeBack undoes give. It leaves what a real device plugin or feature discovery has written since.
-func (c client) takeBack(ctx context.Context, node *core.Node) (_ *core.Node, err error) {
-	given, ours := node.Annotations[mark]
-	if !ours {
+// takeBackGPUs undoes giveGPUs. It leaves whatever a real device plugin or feature discovery has written since.
+func (c client) takeBackGPUs(ctx context.Context, node *core.Node) (*core.Node, error) {
+	given, isMarked := node.Annotations[givenAnnotation]
+	if !isMarked {
 		return node, nil
 	}
-	labels := object{}
-	if node.Labels["nvidia.com/gpu.machine"] == machine {
-		for _, name := range ourLabels {
-			labels[name] = nil
-		}
-		if capacity, has := node.Status.Capacity[gpuResource]; has && (capacity.String() == given || capacity.IsZero()) {
-			if node, err = c.patch(ctx, node, object{}, capacityOf(nil)); err != nil {
-				return nil, err
-			}
+	removeMark := object{givenAnnotation: nil}
+	if node.Labels[machineLabel] != machineName {
+		return c.patchMetadata(ctx, node, object{}, removeMark)
+	}
+
+	capacity, hasCapacity := node.Status.Capacity[gpuResource]
+	if hasCapacity && (capacity.String() == given || capacity.IsZero()) {
+		var err error
+		node, err = c.patchCapacity(ctx, node, nil)
+		if err != nil {
+			return nil, err
 		}
 	}
-	return c.patch(ctx, node, object{"labels": labels, "annotations": object{mark: nil}}, nil)
+	removeLabels := object{}
+	for _, name := range ourLabels {
+		removeLabels[name] = nil
+	}
+	return c.patchMetadata(ctx, node, removeLabels, removeMark)
 }
 
 // Teardown takes from all nodes what gpusim gave them.
@@ -120,23 +151,31 @@ func Teardown(ctx context.Context, kubeconfig string, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	// A node that changes meanwhile is refused, and tried again.
-	for range 5 {
-		nodes, listErr := c.nodes(ctx)
-		if listErr != nil {
-			return listErr
+	// A patch is refused if its node has changed since the listing, so there are several attempts.
+	const attempts = 5
+	var failures error
+	for range attempts {
+		nodes, err := c.listNodes(ctx)
+		if err != nil {
+			return err
 		}
-		err = nil
-		for i := range nodes {
-			if _, failure := c.takeBack(ctx, &nodes[i]); failure != nil {
-				err = errors.Join(err, fmt.Errorf("node %s: %w", nodes[i].Name, failure))
-			} else if nodes[i].Annotations[mark] != "" {
-				log.Info("took back the simulated GPUs", "node", nodes[i].Name)
-			}
-		}
-		if err == nil {
+		failures = c.takeBackFromAll(ctx, nodes, log)
+		if failures == nil {
 			break
 		}
 	}
-	return err
+	return failures
+}
+
+func (c client) takeBackFromAll(ctx context.Context, nodes []core.Node, log *slog.Logger) error {
+	var failures []error
+	for i := range nodes {
+		node := &nodes[i]
+		if _, err := c.takeBackGPUs(ctx, node); err != nil {
+			failures = append(failures, fmt.Errorf("node %s: %w", node.Name, err))
+		} else if node.Annotations[givenAnnotation] != "" {
+			log.Info("took back the simulated GPUs", "node", node.Name)
+		}
+	}
+	return errors.Join(failures...)
 }

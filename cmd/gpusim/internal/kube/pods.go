@@ -14,13 +14,14 @@ import (
 
 const utilizationAnnotation = "run.ai/simulated-gpu-utilization"
 
-var usualUtilization = topology.Range{Low: 0.8, High: 1}
+var defaultUtilization = topology.Range{Low: 0.8, High: 1}
 
-// podsByNode has the oldest first.
+// podsByNode returns each node's unfinished pods, oldest first.
 func (f *follower) podsByNode() map[string][]*core.Pod {
 	byNode := map[string][]*core.Pod{}
 	for _, item := range f.pods.List() {
-		if pod := item.(*core.Pod); pod.Status.Phase != core.PodSucceeded && pod.Status.Phase != core.PodFailed {
+		pod := item.(*core.Pod)
+		if pod.Status.Phase != core.PodSucceeded && pod.Status.Phase != core.PodFailed {
 			byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
 		}
 	}
@@ -32,40 +33,57 @@ func (f *follower) podsByNode() map[string][]*core.Pod {
 	return byNode
 }
 
-// seat gives each container its GPUs, as a kubelet would. One that has some keeps them.
-func (f *follower) seat(before []simcluster.Tenant, pods []*core.Pod) []simcluster.Tenant {
-	var waiting []simcluster.Tenant
+// requests returns one tenant for each GPU that the pods' containers ask for, up to gpuCount for one container.
+func (f *follower) requests(pods []*core.Pod, gpuCount int) []simcluster.Tenant {
+	var tenants []simcluster.Tenant
 	for _, pod := range pods {
-		for _, c := range pod.Spec.Containers {
-			if count := c.Resources.Limits[gpuResource]; count.Value() > 0 {
-				t := simcluster.Tenant{Holder: gpu.Holder{Kind: gpu.WorkloadPod, Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name}, Utilization: f.utilizationOf(pod)}
-				waiting = append(waiting, slices.Repeat([]simcluster.Tenant{t}, int(min(count.Value(), int64(len(before)))))...)
+		for _, container := range pod.Spec.Containers {
+			limit := container.Resources.Limits[gpuResource]
+			holder := gpu.Holder{
+				Kind:      gpu.WorkloadPod,
+				Namespace: pod.Namespace,
+				Pod:       pod.Name,
+				Container: container.Name,
+			}
+			count := min(limit.Value(), int64(gpuCount))
+			if count > 0 {
+				tenant := simcluster.Tenant{Holder: holder, Utilization: f.utilizationOf(pod)}
+				tenants = append(tenants, slices.Repeat([]simcluster.Tenant{tenant}, int(count))...)
 			}
 		}
 	}
-	seated := make([]simcluster.Tenant, len(before))
-	for i, old := range before {
-		if k := slices.IndexFunc(waiting, func(t simcluster.Tenant) bool { return t.Holder == old.Holder }); k >= 0 {
-			seated[i] = waiting[k]
-			waiting = slices.Delete(waiting, k, k+1)
+	return tenants
+}
+
+// allocate gives each waiting tenant a GPU, as a kubelet would. A container that already has GPUs keeps them.
+func allocate(before, waiting []simcluster.Tenant) []simcluster.Tenant {
+	after := make([]simcluster.Tenant, len(before))
+	for i, previous := range before {
+		found := slices.IndexFunc(waiting, func(t simcluster.Tenant) bool { return t.Holder == previous.Holder })
+		if found >= 0 {
+			after[i] = waiting[found]
+			waiting = slices.Delete(waiting, found, found+1)
 		}
 	}
-	for i := range seated {
-		if seated[i].Kind == "" && len(waiting) > 0 {
-			seated[i], waiting = waiting[0], waiting[1:]
+	for i := range after {
+		isFree := after[i].Kind == ""
+		if isFree && len(waiting) > 0 {
+			after[i] = waiting[0]
+			waiting = waiting[1:]
 		}
 	}
-	return seated
+	return after
 }
 
 func (f *follower) utilizationOf(pod *core.Pod) topology.Range {
 	text, given := pod.Annotations[utilizationAnnotation]
-	r, err := topology.ParseRange(text)
-	if err == nil {
-		return r
+	if !given {
+		return defaultUtilization
 	}
-	if given {
+	utilization, err := topology.ParseRange(text)
+	if err != nil {
 		f.warn(pod.Namespace+"/"+pod.Name, err.Error())
+		return defaultUtilization
 	}
-	return usualUtilization
+	return utilization
 }
