@@ -20,14 +20,16 @@ func BenchmarkCallsOfTheDaemon(b *testing.B) {
 		d, lib := startOnFake(b)
 		daemons.Go(func() {
 			time.Sleep(2 * time.Second)
-			before, scrapes := lib.Count(fakenvml.Calls), int(time.Minute/interval)
+			before := lib.Count(fakenvml.Calls)
+			scrapes := int(time.Minute / interval)
 			for range scrapes {
 				Get(b, "http://"+d.Web+"/metrics")
 				time.Sleep(interval)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			b.ReportMetric(float64(lib.Count(fakenvml.Calls)-before)/float64(8*scrapes), fmt.Sprintf("calls/GPU/scrape@%s", interval))
+			calls := lib.Count(fakenvml.Calls) - before
+			b.ReportMetric(float64(calls)/float64(8*scrapes), fmt.Sprintf("calls/GPU/scrape@%s", interval))
 			b.ReportMetric(float64(len(d.Scrape(b).Values("")))/8, "series/GPU")
 		})
 	}

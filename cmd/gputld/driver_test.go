@@ -60,7 +60,8 @@ func TestNewKernelModuleRestartsTheProcessAndKeepsSystemdsSocket(t *testing.T) {
 	defer func() { _ = socket.Close() }()
 
 	cmd := command(t, "--nvml.library="+lib.Path, "--path.sysfs="+sysfs, "--web.systemd-socket")
-	cmd.Path, cmd.Args = Must(exec.LookPath("sh")), append([]string{"sh", "-c", `LISTEN_PID=$$ LISTEN_FDS=1 exec "$@"`, "sh"}, cmd.Args...)
+	cmd.Path = Must(exec.LookPath("sh"))
+	cmd.Args = append([]string{"sh", "-c", `LISTEN_PID=$$ LISTEN_FDS=1 exec "$@"`, "sh"}, cmd.Args...)
 	cmd.ExtraFiles = []*os.File{Must(socket.File())}
 	d := StartDaemon(t, cmd)
 	Equal(t, "address", d.Web, socket.Addr().String())

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -28,7 +27,9 @@ func kernelXid(gpu, code int) string {
 
 func TestKillAtAnyMomentLosesNoFindingThatWasShown(t *testing.T) {
 	t.Parallel()
-	lib, dir, random := nvml.New(t), ShortTempDir(t), rand.New(rand.NewPCG(1, 2))
+	lib := nvml.New(t)
+	dir := ShortTempDir(t)
+	random := rand.New(rand.NewPCG(1, 2))
 	shown := map[string]bool{}
 	for round := range 12 {
 		d := start(t, "--nvml.library="+lib.Path, "--state.dir="+dir)
@@ -54,7 +55,7 @@ func TestKillAtAnyMomentLosesNoFindingThatWasShown(t *testing.T) {
 			}
 		}
 	}
-	Equal(t, "some were shown", len(shown) > 0, true)
+	AtLeast(t, "findings that were shown", len(shown), 1)
 }
 
 func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
@@ -70,8 +71,13 @@ func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
 		status, _ := Do(t, http.DefaultClient, request)
 		return status
 	}
-	for _, route := range []string{"pause", "resume", "clear/0", "forget/0", "sim/fault/0", "sim/heal/0", "register", "optimize/apply", "optimize/revert"} {
-		Equal(t, route, fmt.Sprint(post(d.API, "", route), post(d.API, token+"x", route), post(d.Web, token, route)), "401 401 404")
+	for _, route := range []string{
+		"pause", "resume", "clear/0", "forget/0", "sim/fault/0", "sim/heal/0",
+		"register", "optimize/apply", "optimize/revert",
+	} {
+		Equal(t, route+" with no token", post(d.API, "", route), 401)
+		Equal(t, route+" with a wrong token", post(d.API, token+"x", route), 401)
+		Equal(t, route+" on the metrics port", post(d.Web, token, route), 404)
 	}
 	Equal(t, "NVML is open", lib.Count(fakenvml.Open), 1)
 	Equal(t, "pause with the token", post(d.API, token, "pause"), 200)
@@ -87,7 +93,7 @@ func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
 	lib.GPU(0).Hang(fakenvml.Any)
 	d.Await(t, "gpu_up gpu=0", 0)
 	err := Must(api.NewClient(dir.Socket(), nil)).Post(t.Context(), "pause", nil, new(api.Pause))
-	Equal(t, "a pause under a stuck call says to stop gputld", strings.Contains(fmt.Sprint(err), "stop gputld"), true)
+	ErrorContains(t, "error of a pause during a stuck call", err, "stop gputld")
 	d.Await(t, "gpu_up", 0, 1, 1, 1, 1, 1, 1, 1)
 }
 
@@ -103,15 +109,17 @@ func TestKernelLogAndNVMLTogether(t *testing.T) {
 	for _, route := range []string{"/api/v1/events", "/api/v1/gpus/2"} {
 		_, private := Get(t, "http://"+d.API+route)
 		_, public := Get(t, "http://"+d.Web+route)
-		Equal(t, route+" names the process on the API port, and on the metrics port", fmt.Sprint(strings.Contains(private, "secret"), strings.Contains(public, "secret")), "true false")
+		Contains(t, route+" on the API port", private, "secret")
+		Lacks(t, route+" on the metrics port", public, "secret")
 	}
 	_, body := Get(t, "http://"+d.Web+"/health")
-	Equal(t, "/health has the node's state", strings.Contains(body, `"state":"unhealthy"`), true)
+	Contains(t, "/health", body, `"state":"unhealthy"`)
 }
 
 func TestStateFolderThatCannotBeMade(t *testing.T) {
 	t.Parallel()
-	d, lib := startOnFake(t, "--state.dir="+WriteFile(t.TempDir(), "file", "")+"/state", "--kmsg.path="+filepath.Join(t.TempDir(), "none"))
+	underAFile := WriteFile(t.TempDir(), "file", "") + "/state"
+	d, lib := startOnFake(t, "--state.dir="+underAFile, "--kmsg.path="+filepath.Join(t.TempDir(), "none"))
 	lib.RaiseXid(0, 79)
 	s := d.Await(t, "gpu_node_health_state state=unhealthy", 1)
 	s.Want(t, "gpu_health_store_up", 0)
@@ -126,7 +134,8 @@ func TestWriteThatFailsHalfWayDestroysNothing(t *testing.T) {
 	lib.RaiseXid(0, 79)
 	d.Await(t, "gpu_health_finding reason=xid_79", 1)
 	before := Must(os.ReadFile(dir.Files("nvml").Health))
-	Check(unix.Prlimit(d.Cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(len(before)), Max: uint64(len(before))}, nil))
+	limit := unix.Rlimit{Cur: uint64(len(before)), Max: uint64(len(before))}
+	Check(unix.Prlimit(d.Cmd.Process.Pid, unix.RLIMIT_FSIZE, &limit, nil))
 
 	lib.RaiseXid(1, 48)
 	d.Await(t, "gpu_health_finding reason=xid_48", 1).Want(t, "gpu_health_store_up", 0)

@@ -24,61 +24,108 @@ import (
 	"github.com/gputl/gputl/registry"
 )
 
-const generated = "<!-- Written by `make docs`. Do not edit. -->\n\n"
+// A page is a generated page of the manual.
+type page struct{ strings.Builder }
+
+func newPage(title string) *page {
+	p := &page{}
+	p.WriteString("<!-- Written by `make docs`. Do not edit. -->\n\n# " + title + "\n")
+	return p
+}
+
+func (p *page) heading(title string) { p.paragraph("## " + title) }
+
+func (p *page) paragraph(lines ...string) { p.WriteString("\n" + strings.Join(lines, "\n") + "\n") }
+
+// table starts a table. Its rows follow.
+func (p *page) table(columns ...string) {
+	p.WriteString("\n")
+	p.row(columns...)
+	p.WriteString(strings.Repeat("|---", len(columns)) + "|\n")
+}
+
+func (p *page) row(cells ...string) { p.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
+
+func asCode(text string) string { return "`" + text + "`" }
 
 func TestFlagsPage(t *testing.T) {
-	page := generated + "# Flags of gputld\n\n" +
-		"Each flag is also a variable: `--web.listen-address` is `GPUTLD_WEB_LISTEN_ADDRESS`. The flag wins.\n" +
-		"A switch is turned off with `--no-`, as in `--no-collector.pcie`.\n\n| Flag | Default | |\n|---|---|---|\n"
+	p := newPage("Flags of gputld")
+	p.paragraph(
+		"`gputld --help` prints these flags. To turn a switch off, put `--no-` before its name: `--no-collector.pcie`.",
+	)
+	p.paragraph(
+		"An environment variable can set each flag: `GPUTLD_WEB_LISTEN_ADDRESS` sets `--web.listen-address`.",
+		"If both are given, the flag wins.",
+	)
+	p.table("Flag", "Default", "Meaning")
 	app, _ := newApp()
 	for _, flag := range app.Model().Flags {
 		if flag.Envar != "" {
-			page += fmt.Sprintf("| `--%s` | %s | %s |\n", flag.Name, strings.Join(flag.Default, " "), flag.Help)
+			p.row(asCode("--"+flag.Name), strings.Join(flag.Default, " "), flag.Help)
 		}
 	}
-	Golden(t, "../../docs/flags.md", page)
+	Golden(t, "../../docs/flags.md", p.String())
 }
 
-var description = regexp.MustCompile(`fqName: "(\w+)", help: "(.*?)", .*variableLabels: \{(.*)\}\}`)
+type metricRow struct{ name, labels, help string }
 
-// metricRows returns a table's row for each metric of a collector.
-func metricRows(c prometheus.Collector) (rows []string) {
+// descPattern reads a prometheus.Desc, which gives its parts away only in its String.
+var descPattern = regexp.MustCompile(`fqName: "(\w+)", help: "(.*?)", .*variableLabels: \{(.*)\}\}`)
+
+func metricRows(c prometheus.Collector) []metricRow {
 	descs := make(chan *prometheus.Desc, 1000)
 	c.Describe(descs)
 	close(descs)
+	var rows []metricRow
 	for desc := range descs {
-		m := description.FindStringSubmatch(desc.String())
-		labels := strings.TrimPrefix(strings.TrimPrefix(m[3], "gpu,uuid"), ",")
-		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |\n", m[1], strings.ReplaceAll(labels, ",", ", "), m[2]))
+		parts := descPattern.FindStringSubmatch(desc.String())
+		labels := strings.TrimPrefix(strings.TrimPrefix(parts[3], "gpu,uuid"), ",")
+		rows = append(rows, metricRow{name: parts[1], labels: strings.ReplaceAll(labels, ",", ", "), help: parts[2]})
 	}
 	return rows
 }
 
 func TestMetricsPage(t *testing.T) {
-	page := generated + "# Metrics\n\n" +
-		"A series about one GPU has the labels `gpu` (its index) and `uuid`, and those listed here.\n" +
-		"Names that end in `_total` are counters. A reading that a GPU does not give has no series.\n" +
-		"[Reading GPUs](reading.md) has the values of the labels, and says how old a reading can be.\n"
-	section := func(title, text string, rows []string) {
-		page += fmt.Sprintf("\n## %s\n\n%s\n\n| Metric | Labels | |\n|---|---|---|\n%s", title, text, strings.Join(rows, ""))
-	}
-	always := metricRows(collector.New(nil, collector.WithOnlyGroups()))
-	section("Presence", "Always on, as are `gputld_build_info` and the usual `go_*` and `process_*`.", always)
-	for _, g := range collector.Groups() {
-		flag := "`--no-collector." + g.Name + "` turns it off."
-		if !g.Default {
-			flag = "Off unless `--collector." + g.Name + "` is given."
+	p := newPage("Metrics")
+	p.paragraph("To see a node's metrics, run `curl localhost:9090/metrics` on it.")
+	p.paragraph(
+		"A series about one GPU has the labels `gpu` (its index) and `uuid`, besides those listed here.",
+		"A metric whose name ends in `_total` is a counter. If a GPU does not report a reading, it has no such series.",
+		"[Reading GPUs](reading.md) lists the values of the labels, and says how old a reading can be.",
+	)
+	section := func(title, text string, rows []metricRow) {
+		p.heading(title)
+		p.paragraph(text)
+		p.table("Metric", "Labels", "Meaning")
+		for _, row := range rows {
+			p.row(asCode(row.name), row.labels, row.help)
 		}
-		rows := slices.DeleteFunc(metricRows(collector.New(nil, collector.WithOnlyGroups(g.Name))), func(row string) bool { return slices.Contains(always, row) })
-		section(g.Name, strings.ToUpper(g.Help[:1])+g.Help[1:]+". "+flag, rows)
 	}
-	section("Verdicts", "Always on. See [Health](health.md).", metricRows(newMonitor(t)))
-	section("Registry", "Always on. See [Names, pools and tags](registry.md).", metricRows(registry.New(nil)))
-	section("Policy", "On with `--policy.dir`. See [Policy](policy.md).", metricRows(policy.NewEngine(t.TempDir())))
-	section("Workloads", "Always on. See [Who holds each GPU](workloads.md).", metricRows(workload.NewTracker(nil)))
-	section("Slurm", "There once a [hook](slurm.md) has run.", metricRows(httpapi.NewSlurmMetrics()))
-	section("Kernel log", "On with `--kmsg.path`.", metricRows(kmsg.Follow("")))
-	Golden(t, "../../docs/metrics.md", page)
+
+	always := metricRows(collector.New(nil, collector.WithOnlyGroups()))
+	section("Presence", "These are always on, as are `gputld_build_info` and the usual `go_*` and `process_*`.", always)
+	for _, group := range collector.Groups() {
+		howToSwitch := "`--no-collector." + group.Name + "` turns this group off."
+		if !group.Default {
+			howToSwitch = "This group is off unless `--collector." + group.Name + "` is given."
+		}
+		rows := metricRows(collector.New(nil, collector.WithOnlyGroups(group.Name)))
+		rows = slices.DeleteFunc(rows, func(row metricRow) bool { return slices.Contains(always, row) })
+		section(group.Name, strings.ToUpper(group.Help[:1])+group.Help[1:]+". "+howToSwitch, rows)
+	}
+	section("Verdicts", "These are always on. See [Health](health.md).",
+		metricRows(newMonitor(t)))
+	section("Registry", "These are always on. See [Names, pools and tags](registry.md).",
+		metricRows(registry.New(nil)))
+	section("Policy", "These are on if `--policy.dir` is given. See [Policy](policy.md).",
+		metricRows(policy.NewEngine(t.TempDir())))
+	section("Workloads", "These are always on. See [Who holds each GPU](workloads.md).",
+		metricRows(workload.NewTracker(nil)))
+	section("Slurm", "These appear once a [Slurm hook](slurm.md) has run.",
+		metricRows(httpapi.NewSlurmMetrics()))
+	section("Kernel log", "These are on if gputld follows a kernel log. See `--kmsg.path`.",
+		metricRows(kmsg.Follow("")))
+	Golden(t, "../../docs/metrics.md", p.String())
 }
 
 func newMonitor(t *testing.T) *health.Monitor {
@@ -92,64 +139,114 @@ func newMonitor(t *testing.T) *health.Monitor {
 }
 
 func TestChecksPage(t *testing.T) {
-	page := generated + "# Checks\n\n[Health](health.md) says what each finds. A [policy](policy.md#tune) can change each setting, and `gputl health-checks` prints those in force.\n"
-	for _, c := range health.BuiltInChecks() {
-		page += fmt.Sprintf("\n## %s\n\n%s\n", c.Name, c.Description)
-		for i, s := range c.Settings {
-			if i == 0 {
-				page += "\n| Setting | Default | Why |\n|---|---|---|\n"
-			}
-			page += fmt.Sprintf("| `%s` | %g | %s |\n", s.Name, s.Value, s.Rationale)
+	p := newPage("Checks")
+	p.paragraph(
+		"`gputl health-checks` prints the checks of a running gputld, with the settings in force. This page has the",
+		"defaults. A [policy](policy.md#tune) can change any setting, and [Health](health.md) says what each",
+		"check finds.",
+	)
+	for _, check := range health.BuiltInChecks() {
+		p.heading(check.Name)
+		p.paragraph(check.Description)
+		if len(check.Settings) > 0 {
+			p.table("Setting", "Default", "Reason for the default")
+		}
+		for _, setting := range check.Settings {
+			p.row(asCode(setting.Name), fmt.Sprintf("%g", setting.Value), setting.Rationale)
 		}
 	}
-	Golden(t, "../../docs/checks.md", page)
+	Golden(t, "../../docs/checks.md", p.String())
 }
 
 func TestXidsPage(t *testing.T) {
-	page := generated + "# Xids\n\nWhat one event with each code calls for. The classes follow NVIDIA's Xid catalogue of October 2025.\n" +
-		"Codes 144 to 150 go by their sub-code and 154 by its text, which only the kernel log has.\n" +
-		"An Xid 45 that says \"caused by previous Xid N\" also counts as N, if the log lacks that line.\n" +
-		"A code that is not here is `degraded` for an hour.\n\n| State | Action | |\n|---|---|---|\n"
+	p := newPage("Xids")
+	p.paragraph(
+		"An Xid is an error code that the NVIDIA driver reports for a GPU. `gputl events` lists those of a node.",
+		"The table gives the state and the action that one event with each code calls for. It follows NVIDIA's Xid",
+		"catalogue of October 2025.",
+	)
+	p.table("State", "Action", "Code and meaning")
 	for code := range 200 {
-		if e := health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}); !strings.Contains(e.Meaning, "not known to use") {
-			page += fmt.Sprintf("| %s | %s | %s |\n", e.State, e.Action, e.Meaning)
+		explained := health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code})
+		if isKnownXid(code) {
+			p.row(string(explained.State), string(explained.Action), explained.Meaning)
 		}
 	}
-	Golden(t, "../../docs/xids.md", page)
+	p.heading("Exceptions")
+	p.paragraph(
+		"- A code that is not in the table makes its GPU `degraded` for an hour.",
+		"- The state for codes 144 to 150 depends on their sub-code, and that for code 154 on its text.",
+		"  Only the kernel log has those.",
+		`- An Xid 45 that says "caused by previous Xid N" also counts as Xid N, if the log lacks the line of Xid N.`,
+	)
+	Golden(t, "../../docs/xids.md", p.String())
+}
+
+// isKnownXid reports whether a code has an explanation other than the one that every unknown code gets.
+func isKnownXid(code int) bool {
+	meaning := func(code int) string {
+		text := health.Explain(gpu.Event{Kind: gpu.EventXid, Code: code}).Meaning
+		return strings.ReplaceAll(text, fmt.Sprint(code), "N")
+	}
+	const unknownCode = 999
+	return meaning(code) != meaning(unknownCode)
 }
 
 func TestEvidencePage(t *testing.T) {
-	page := generated + "# What a log can show\n\n" +
-		"gputld and `gputl diagnose` share this table of the lines that have no [Xid](xids.md). Its findings are those of the check\n" +
-		"`driver_log`. [Health](health.md#faults-with-no-xid) says how they are placed and how they end. A source is a file of NVIDIA's\n" +
-		"open kernel modules unless it names something else. The wordings of closed programs are from public bug reports.\n\n" +
-		"## Faults\n\nA reboot and `gputl clear` end each of them.\n\n" +
-		"| Reason | State, action | Meaning | Also ends with | Source |\n|---|---|---|---|---|\n"
-	harmless := "\n## Harmless lines\n\n| Meaning | Shows a working driver | Source |\n|---|---|---|\n"
+	p := newPage("What a log can show")
+	p.paragraph(
+		"gputld and `gputl diagnose` recognise these log lines, which carry no [Xid](xids.md). A fault among",
+		"them becomes a finding of the check `driver_log`. [Health](health.md#faults-with-no-xid) says which GPU",
+		"gets the finding, and when the finding ends.",
+	)
+	p.paragraph(
+		"The Source column says where a line's wording comes from. Unless it names something else, that is a file of",
+		"NVIDIA's open kernel modules. The wordings of closed programs come from public bug reports.",
+	)
+
+	p.heading("Faults")
+	p.paragraph("A reboot or `gputl clear` ends any of these findings.")
+	p.table("Reason", "State, action", "Meaning", "Also ends with", "Source")
 	for _, row := range kernlog.Rows() {
 		if row.IsFault() {
-			page += fmt.Sprintf("| `%s` | %s, %s | %s | %s | %s |\n", row.Name, row.State, row.Action, row.Meaning, endingsOf(row), row.Source)
-		} else {
-			harmless += fmt.Sprintf("| %s | %s | %s |\n", row.Meaning, map[bool]string{true: "Yes", false: "No"}[row.ShowsWorking], row.Source)
+			verdict := fmt.Sprintf("%s, %s", row.State, row.Action)
+			p.row(asCode(row.Name), verdict, row.Meaning, endingsOf(row), row.Source)
 		}
 	}
-	Golden(t, "../../docs/evidence.md", page+harmless)
+
+	p.heading("Harmless lines")
+	p.table("Meaning", "Shows a working driver", "Source")
+	for _, row := range kernlog.Rows() {
+		if row.IsFault() {
+			continue
+		}
+		showsWorking := "No"
+		if row.ShowsWorking {
+			showsWorking = "Yes"
+		}
+		p.row(row.Meaning, showsWorking, row.Source)
+	}
+	Golden(t, "../../docs/evidence.md", p.String())
 }
 
 func endingsOf(row *kernlog.Row) string {
 	var words []string
 	for _, ending := range []struct {
-		kernlog.Ending
+		flag  kernlog.Ending
 		words string
 	}{
-		{kernlog.OnReset, "a GPU reset"}, {kernlog.OnLoad, "a driver load"}, {kernlog.OnAnswer, "good readings"}, {kernlog.OnQuiet, "a quiet hour"},
+		{flag: kernlog.OnReset, words: "a GPU reset"},
+		{flag: kernlog.OnLoad, words: "a driver load"},
+		{flag: kernlog.OnAnswer, words: "good readings"},
+		{flag: kernlog.OnQuiet, words: "an hour without the line"},
 	} {
-		if row.Ends&ending.Ending != 0 {
+		if row.Ends&ending.flag != 0 {
 			words = append(words, ending.words)
 		}
 	}
-	if slices.ContainsFunc(kernlog.Rows(), func(other *kernlog.Row) bool { return slices.Contains(other.Resolves, row.Name) }) {
-		words = append(words, "a line of success")
+	resolvesRow := func(other *kernlog.Row) bool { return slices.Contains(other.Resolves, row.Name) }
+	if slices.ContainsFunc(kernlog.Rows(), resolvesRow) {
+		words = append(words, "a later line that reports success")
 	}
 	return strings.Join(words, ", ")
 }

@@ -12,19 +12,23 @@ import (
 	. "github.com/gputl/gputl/internal/dev/testkit"
 )
 
-// Each folder of testdata/state is as a release left it, and is never changed. A new format gets a new one, of the same story.
+// Each folder of testdata/state is as a release left it, and is never changed. A new format gets a new
+// folder, with the same findings, registrations and changes.
 func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
 	folders := Must(filepath.Glob("testdata/state/*"))
-	Equal(t, "there are folders", len(folders) > 0, true)
+	AtLeast(t, "folders", len(folders), 1)
 	for _, folder := range folders {
-		state, work, lib := statedir.Dir(ShortTempDir(t)), t.TempDir(), nvml.New(t)
+		state := statedir.Dir(ShortTempDir(t))
+		work := t.TempDir()
+		lib := nvml.New(t)
 		Check(os.CopyFS(string(state), os.DirFS(folder)))
 		Check(os.Chmod(state.Token(), 0o600))
 		WriteFile(work, "policy/site.gsky", "a slip(")
 		WriteFile(work, "proc/sys/kernel/random/boot_id", "11111111-2222-3333-4444-555555555555\n")
 		lib.Driver().Set("gpus", 7)
 		lib.GPU(2).SetAll(map[string]int64{"power.limit": 300000, "field.190": 300000})
-		cmd := command(t, "--nvml.library="+lib.Path, "--state.dir="+string(state), "--policy.dir=policy", "--path.procfs=proc", "--policy.allow-apply")
+		cmd := command(t, "--nvml.library="+lib.Path, "--state.dir="+string(state),
+			"--policy.dir=policy", "--path.procfs=proc", "--policy.allow-apply")
 		cmd.Dir = work
 		d := StartDaemon(t, cmd)
 

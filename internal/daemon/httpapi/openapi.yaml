@@ -3,8 +3,9 @@ info:
   title: gputld
   version: "1"
   description: >-
-    The metrics port serves the GET routes. The API port and the socket serve all, and the socket needs no token.
-    Answers may gain fields. An error is an Error, as is the answer to a wrong method (405) or an unknown route (404).
+    The metrics port serves only the GET routes. The API port and the socket serve all routes. A change needs the token
+    on the API port, but not on the socket. Later releases may add fields to a response. Every error has the body Error,
+    including those for a wrong method (405) and an unknown route (404).
   license: {name: MIT}
 servers:
   - url: /
@@ -18,16 +19,16 @@ paths:
   /metrics:
     get:
       operationId: metrics
-      summary: Metrics, in a format of Prometheus.
+      summary: The metrics, in a Prometheus exposition format.
       parameters:
-        - {name: "collect[]", in: query, description: Only these groups of metrics., schema: {type: array, items: {type: string}}}
+        - {name: "collect[]", in: query, description: Serve only these groups of metrics., schema: {type: array, items: {type: string}}}
       responses:
         "200": {description: OK, content: {text/plain: {}}}
         "400": {$ref: "#/components/responses/BadRequest"}
   /health:
     get:
       operationId: health
-      summary: 200 while gputld serves, whatever the GPUs do.
+      summary: Answers 200 for as long as gputld serves, whatever state the GPUs are in.
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}}
   /api/v1/openapi.yaml:
@@ -39,13 +40,13 @@ paths:
   /api/v1/gpus:
     get:
       operationId: listGPUs
-      summary: All GPUs, freshly read and judged.
+      summary: All GPUs, freshly read and evaluated.
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GPUList"}}}}
   /api/v1/gpus/{id}:
     get:
       operationId: getGPU
-      summary: One GPU, freshly read and judged.
+      summary: One GPU, freshly read and evaluated.
       parameters: [{$ref: "#/components/parameters/id"}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GPU"}}}}
@@ -59,9 +60,11 @@ paths:
   /api/v1/proof:
     get:
       operationId: proveToken
-      summary: Shows that the server has the token, so that a client need not send it to a stranger. Not on the metrics port.
+      summary: >-
+        Proof that the server knows the token, so that a client need not send the token to a stranger. The metrics port
+        does not serve this route.
       parameters:
-        - {name: nonce, in: query, required: true, description: Random text., schema: {type: string}}
+        - {name: nonce, in: query, required: true, description: Random text that the client picks., schema: {type: string}}
       responses:
         "200":
           description: OK
@@ -71,16 +74,16 @@ paths:
                 type: object
                 required: [proof]
                 properties:
-                  proof: {type: string, description: "The HMAC-SHA256 in hex, by the token, of the listener's address, a space and the nonce."}
+                  proof: {type: string, description: "The HMAC-SHA256, in hex, of the listener's address, a space and the nonce. Its key is the token."}
         "404": {$ref: "#/components/responses/NotFound"}
   /api/v1/events:
     get:
       operationId: listEvents
       summary: Xids and SXids, newest first.
       parameters:
-        - {name: gpu, in: query, description: "Only this GPU, by any id.", schema: {type: string}}
+        - {name: gpu, in: query, description: "List only the events of this GPU: an index, a UUID, a PCI address or a registered name.", schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
-        - {name: before, in: query, description: The "next" of the page before., schema: {type: integer, minimum: 1}}
+        - {name: before, in: query, description: The value of "next" in the previous page., schema: {type: integer, minimum: 1}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/EventPage"}}}}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -104,7 +107,7 @@ paths:
   /api/v1/unregister/{id}:
     delete:
       operationId: unregister
-      summary: Remove a registration. The GPU need not be there.
+      summary: Remove a registration. The GPU need not be present.
       parameters: [{$ref: "#/components/parameters/id"}]
       security: [{token: []}]
       responses:
@@ -117,7 +120,7 @@ paths:
       operationId: plan
       summary: The policy's advice as a plan, and the record of changes.
       parameters:
-        - {name: gpu, in: query, description: "Only this GPU, by any id.", schema: {type: string}}
+        - {name: gpu, in: query, description: "Plan only for this GPU: an index, a UUID, a PCI address or a registered name.", schema: {type: string}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Optimization"}}}}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -140,7 +143,7 @@ paths:
   /api/v1/optimize/revert:
     post:
       operationId: revert
-      summary: Restore the settings from before their first change.
+      summary: Restore each changed setting to its value before the first change.
       security: [{token: []}]
       requestBody:
         required: false
@@ -157,7 +160,7 @@ paths:
   /api/v1/clear/{id}:
     post:
       operationId: clear
-      summary: End findings after a repair. The id can also be "node".
+      summary: End the findings of a GPU after a repair. The id can also be "node".
       parameters: [{$ref: "#/components/parameters/id"}]
       security: [{token: []}]
       responses:
@@ -168,7 +171,7 @@ paths:
   /api/v1/forget/{id}:
     post:
       operationId: forget
-      summary: Drop all that is known of a missing GPU, its registration too.
+      summary: Drop all that is known of a missing GPU, including its registration.
       parameters: [{$ref: "#/components/parameters/id"}]
       security: [{token: []}]
       responses:
@@ -180,7 +183,7 @@ paths:
   /api/v1/pause:
     post:
       operationId: pause
-      summary: Let go of the driver.
+      summary: Close the driver for a time, so that a GPU can be reset or the driver upgraded.
       security: [{token: []}]
       requestBody:
         required: false
@@ -204,7 +207,7 @@ paths:
   /api/v1/slurm/refresh:
     post:
       operationId: slurmRefresh
-      summary: For the Slurm hooks. Read the prolog's records anew, and then the GPUs.
+      summary: Read the prolog's job records again, and then the GPUs. The Slurm hooks call this.
       security: [{token: []}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GPUList"}}}}
@@ -213,7 +216,7 @@ paths:
   /api/v1/slurm/summary/{job}:
     post:
       operationId: slurmSummary
-      summary: For the epilog. Take a last reading, and add up what a job did with its GPUs.
+      summary: Take a last reading, and add up what a job did with its GPUs. The Slurm epilog calls this.
       security: [{token: []}]
       parameters: [{name: job, in: path, required: true, schema: {type: string}}]
       responses:
@@ -223,7 +226,7 @@ paths:
   /api/v1/slurm/outcome:
     post:
       operationId: slurmOutcome
-      summary: For the Slurm hooks. Set gpu_slurm_drain_refused.
+      summary: Set the metric gpu_slurm_drain_refused. The Slurm hooks call this.
       security: [{token: []}]
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/SlurmOutcome"}}}
@@ -235,7 +238,7 @@ paths:
   /api/v1/sim/fault/{id}:
     post:
       operationId: simFault
-      summary: Break a simulated GPU.
+      summary: Give a simulated GPU a fault.
       parameters: [{$ref: "#/components/parameters/id"}]
       security: [{token: []}]
       requestBody:
@@ -261,12 +264,12 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
 components:
   securitySchemes:
-    token: {type: apiKey, in: header, name: X-Gputl-Token, description: The file "token" in gputld's state folder.}
+    token: {type: apiKey, in: header, name: X-Gputl-Token, description: The content of the file "token" in gputld's state folder.}
   parameters:
-    id: {name: id, in: path, required: true, description: "An index, a UUID or a PCI address.", schema: {type: string}}
+    id: {name: id, in: path, required: true, description: "A GPU's index, UUID, PCI address or registered name.", schema: {type: string}}
   responses:
     BadRequest:
-      description: Bad JSON, an unknown field, or a value that is missing or past its limit.
+      description: The request has bad JSON, an unknown field, or a value that is missing or past its limit.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     NoToken:
       description: The token is missing or wrong.
@@ -275,28 +278,28 @@ components:
       description: gputld was not started with --policy.allow-apply.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     NotFound:
-      description: No such GPU or registration. Also any change on the metrics port.
+      description: There is no such GPU or registration, or the metrics port does not serve this route.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Conflict:
-      description: The GPU or the driver is in no state for this.
+      description: The present state of the GPU or the driver does not allow this request.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is over 16 KiB.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     NotStored:
-      description: The state folder cannot be used.
+      description: gputld cannot read or write its state folder.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
     State: {type: string, enum: [healthy, degraded, unknown, unhealthy]}
     Action: {type: string, enum: [none, restart_app, check_driver, reset_gpu, reboot_node, inspect_hardware, replace_gpu]}
     ID:
-      description: An index, a UUID or a PCI address.
+      description: A GPU's index, UUID, PCI address or registered name.
       oneOf: [{type: integer}, {type: string}]
     Readings:
       type: object
       description: >-
-        A key is its metric's name without gpu_ and _total, in the same unit. A value is a number, null if it is
-        absent, or an object with a level for each label.
+        A key is the name of a metric without gpu_ and _total. A value is a number in the metric's unit, or null if the
+        reading is absent. If the metric has labels, the value is an object that is nested one level for each label.
       additionalProperties: true
     Error:
       type: object
@@ -328,8 +331,8 @@ components:
       properties:
         up: {type: boolean}
         paused: {type: boolean}
-        source: {type: string, description: "nvml, smi or sim."}
-        saved: {type: boolean, description: "The readings are from a saved report."}
+        source: {type: string, description: "Where the readings come from: nvml, smi or sim."}
+        saved: {type: boolean, description: "True if the readings are from a saved report."}
         version: {type: string}
         cuda_version: {type: string}
         error: {allOf: [{$ref: "#/components/schemas/DriverError"}], nullable: true}
@@ -358,12 +361,12 @@ components:
         health: {$ref: "#/components/schemas/Verdict"}
         readings: {$ref: "#/components/schemas/Readings"}
         mig_instances: {type: array, items: {$ref: "#/components/schemas/MIGInstance"}}
-        processes: {type: array, items: {$ref: "#/components/schemas/Process"}, nullable: true, description: "Null where they are not known or not shown."}
+        processes: {type: array, items: {$ref: "#/components/schemas/Process"}, nullable: true, description: "Null if the processes are not known, or if this listener does not show them."}
         workloads: {type: array, items: {$ref: "#/components/schemas/Workload"}}
-        nvlink_peers: {type: array, items: {type: string}, description: "PCI addresses to which links lead with no NVSwitch between."}
+        nvlink_peers: {type: array, items: {type: string}, description: "The PCI addresses that this GPU's NVLinks reach directly, with no NVSwitch between."}
         registration: {allOf: [{$ref: "#/components/schemas/Registration"}], nullable: true}
         policy: {$ref: "#/components/schemas/Outcome"}
-        warnings: {type: array, items: {type: string}, description: "Only in the answers of register and unregister."}
+        warnings: {type: array, items: {type: string}, description: "Only the responses of register and unregister have this field."}
     Verdict:
       type: object
       required: [state, action, findings]
@@ -419,7 +422,7 @@ components:
         account: {type: string}
         partition: {type: string}
         gpu_instance: {type: integer, nullable: true}
-        allocated: {type: boolean, description: "A scheduler gave it the GPU."}
+        allocated: {type: boolean, description: "True if a scheduler gave the GPU to this workload."}
         memory_used_bytes: {type: number, nullable: true}
         utilization_ratio: {type: number, nullable: true}
     Registration:
@@ -431,19 +434,19 @@ components:
         tags: {type: array, items: {type: string}}
     RegisterRequest:
       type: object
-      description: What is left out or null stays as it is. What is empty is removed.
+      description: A field that is left out or null keeps its value. An empty value removes it.
       required: [gpu_id]
       properties:
         gpu_id: {$ref: "#/components/schemas/ID"}
         name: {type: string, nullable: true, maxLength: 256}
         pool: {type: string, nullable: true, maxLength: 64}
-        tags: {type: array, items: {type: string}, nullable: true, maxItems: 32, description: "Each has 1 to 64 characters, and no comma."}
+        tags: {type: array, items: {type: string}, nullable: true, maxItems: 32, description: "Each tag has 1 to 64 characters, and no comma."}
     Policy:
       type: object
-      description: Absent with no --policy.dir.
+      description: Absent unless gputld has --policy.dir.
       required: [pools]
       properties:
-        error: {type: string, description: "Why the folder is not in force."}
+        error: {type: string, description: "Why the files in the policy folder are not in force."}
         pools: {type: array, items: {$ref: "#/components/schemas/Pool"}}
         failures: {type: array, items: {$ref: "#/components/schemas/Failure"}}
     Pool:
@@ -489,7 +492,7 @@ components:
         locked_clocks: {$ref: "#/components/schemas/ClockRange"}
     ClockRange:
       type: object
-      description: Two zeros mean unlocked.
+      description: If both values are 0, the clocks are not locked.
       required: [min_hertz, max_hertz]
       properties:
         min_hertz: {type: number}
@@ -504,7 +507,7 @@ components:
       properties:
         allow_apply: {type: boolean}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
-        standing: {type: array, items: {$ref: "#/components/schemas/Step"}, description: "What a revert would take back."}
+        standing: {type: array, items: {$ref: "#/components/schemas/Step"}, description: "The changes that a revert would take back."}
         history: {type: array, items: {$ref: "#/components/schemas/Step"}, description: "The latest 1,000 changes, oldest first."}
     Step:
       type: object
@@ -513,7 +516,7 @@ components:
         uuid: {type: string}
         rule: {type: string}
         message: {type: string}
-        setting: {type: string, description: "The key that from and to have."}
+        setting: {type: string, description: "The name of the setting, which is the one key in from and to."}
         from: {$ref: "#/components/schemas/Settings"}
         to: {$ref: "#/components/schemas/Settings"}
         status: {type: string, enum: [planned, unchanged, skipped, applied, reverted, failed, unconfirmed]}
@@ -554,7 +557,7 @@ components:
         state: {$ref: "#/components/schemas/State"}
         action: {$ref: "#/components/schemas/Action"}
         meaning: {type: string}
-        workloads: {type: array, items: {$ref: "#/components/schemas/Holder"}, description: "Those that it hit, or may have."}
+        workloads: {type: array, items: {$ref: "#/components/schemas/Holder"}, description: "The workloads that the event hit, or may have hit."}
         origin: {type: string, enum: [driver, kernel, log]}
         pid: {type: integer, nullable: true}
         process: {type: string}
@@ -573,7 +576,7 @@ components:
       type: object
       required: [kind]
       properties:
-        kind: {type: string, description: "Such as lost, hang or xid:79."}
+        kind: {type: string, description: "The kind of fault, such as lost, hang or xid:79."}
     Holder:
       type: object
       required: [kind]
@@ -595,7 +598,7 @@ components:
       required: [job, seconds, gpus]
       properties:
         job: {type: string}
-        since: {type: string, format: date-time, description: When gputld first saw it.}
+        since: {type: string, format: date-time, description: When gputld first saw the job.}
         seconds: {type: number}
         gpus: {type: array, items: {$ref: "#/components/schemas/GPUUsage"}}
     GPUUsage:
@@ -607,6 +610,6 @@ components:
         gpu_instance: {type: integer, nullable: true}
         utilization_ratio: {type: number, nullable: true}
         peak_memory_bytes: {type: number, nullable: true}
-        energy_joules: {type: number, nullable: true, description: Null if the GPU was shared or sliced.}
+        energy_joules: {type: number, nullable: true, description: Null if the job shared the GPU or held a MIG instance.}
         xids: {type: object, additionalProperties: {type: integer}}
         sxids: {type: object, additionalProperties: {type: integer}, description: Fatal NVSwitch errors during the job. Absent if there were none.}
