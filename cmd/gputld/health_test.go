@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,7 +32,8 @@ func TestKillAtAnyMomentLosesNoFindingThatWasShown(t *testing.T) {
 	dir := ShortTempDir(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	shown := map[string]bool{}
-	for round := range 12 {
+	const rounds = 12
+	for round := range rounds {
 		d := start(t, "--nvml.library="+lib.Path, "--state.dir="+dir)
 		s := d.Scrape(t)
 		s.Want(t, "gpu_health_store_up", 1)
@@ -46,7 +48,11 @@ func TestKillAtAnyMomentLosesNoFindingThatWasShown(t *testing.T) {
 			time.Sleep(time.Duration(random.IntN(10)) * time.Millisecond)
 		}
 		var list api.GPUList
-		_, body := Get(t, "http://"+d.Web+"/api/v1/gpus")
+		var body string
+		Eventually(t, "a finding of this round is shown", func() bool {
+			_, body = Get(t, "http://"+d.Web+"/api/v1/gpus")
+			return strings.Contains(body, fmt.Sprint("xid_", code))
+		})
 		d.Kill()
 		Check(json.Unmarshal([]byte(body), &list))
 		for _, g := range list.GPUs {
@@ -55,7 +61,7 @@ func TestKillAtAnyMomentLosesNoFindingThatWasShown(t *testing.T) {
 			}
 		}
 	}
-	AtLeast(t, "findings that were shown", len(shown), 1)
+	AtLeast(t, "findings that were shown", len(shown), rounds)
 }
 
 func TestChangesNeedTheTokenOrTheSocket(t *testing.T) {
