@@ -30,6 +30,9 @@ func builtIn() []*check {
 }
 
 // A check is one of the built-in checks. Each is declared at the top of the file that has its name.
+//
+// The advice that gputl prints under a finding follows from the finding's action, so a new check needs none of its
+// own. Where a check has some, its file names the place in internal/render/text/nextstep.go.
 type check struct {
 	name string
 	// about describes the check in docs/checks.md and in the output of gputl health-checks.

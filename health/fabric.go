@@ -6,6 +6,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
+// fabricCheck's advice is in driverStep, in internal/render/text/nextstep.go.
 var fabricCheck = &check{
 	name:     "fabric",
 	about:    "The GPU has not joined the NVSwitch fabric, or the driver says that the fabric is unhealthy or limited.",

@@ -1,5 +1,6 @@
 package health
 
+// infoROMCheck's advice is in inspectionStep, in internal/render/text/nextstep.go.
 var infoROMCheck = &check{
 	name:        "inforom",
 	about:       "The infoROM, the flash memory with the GPU's ECC and repair records, is corrupt.",

@@ -1,5 +1,6 @@
 package health
 
+// licenseCheck's advice is in driverStep, in internal/render/text/nextstep.go.
 var licenseCheck = &check{
 	name:        "license",
 	about:       "A vGPU has no licence.",

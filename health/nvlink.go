@@ -7,6 +7,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
+// nvlinkCheck's advice is in whatToInspect, in internal/render/text/nextstep.go.
 var nvlinkCheck = &check{
 	name: "nvlink",
 	about: "The GPU has fewer NVLinks up than it had before, or than GPUs of the same model on its NVSwitch board, " +

@@ -2,6 +2,7 @@ package health
 
 import "fmt"
 
+// pcieCheck's advice is in whatToInspect, in internal/render/text/nextstep.go.
 var pcieCheck = &check{
 	name:     "pcie",
 	about:    "The PCIe link to the host is slow under load, has lost lanes, or often has to send packets again.",

@@ -2,6 +2,7 @@ package health
 
 import "fmt"
 
+// powerCheck's advice is in whatToInspect, in internal/render/text/nextstep.go.
 var powerCheck = &check{
 	name:     "power",
 	about:    "The GPU draws much more power than its enforced limit allows.",

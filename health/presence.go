@@ -11,6 +11,7 @@ import (
 const presence = "presence"
 
 // presenceCheck is the only check that also examines the GPUs that are not up.
+// Its advice is in stepForFinding and rebootStep, in internal/render/text/nextstep.go.
 var presenceCheck = &check{
 	name:     presence,
 	about:    "The GPU is lost, hung, slow or missing, or there is no working driver.",

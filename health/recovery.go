@@ -11,6 +11,7 @@ import (
 
 const recovery = "recovery"
 
+// recoveryCheck's advice is in stepForFinding and restartStep, in internal/render/text/nextstep.go.
 var recoveryCheck = &check{
 	name:     recovery,
 	about:    "The driver itself asks for a reset, a reboot or another recovery.",

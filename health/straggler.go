@@ -8,6 +8,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
+// stragglerCheck's advice is in whatToInspect, in internal/render/text/nextstep.go.
 var stragglerCheck = &check{
 	name:     "straggler",
 	about:    "At full load, the SM clock is well below that of the GPUs of the same model that run the same job.",

@@ -7,6 +7,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
+// temperatureCheck's advice is in whatToInspect, in internal/render/text/nextstep.go.
 var temperatureCheck = &check{
 	name:     "temperature",
 	about:    "The core or the memory has reached the GPU's own temperature limit, or the GPU is close to shutdown.",

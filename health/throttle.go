@@ -7,6 +7,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
+// throttleCheck's advice is in whatToInspect, in internal/render/text/nextstep.go.
 var throttleCheck = &check{
 	name:     "throttle",
 	about:    "Hardware slowdown, thermal slowdown or the power brake holds the clocks down.",

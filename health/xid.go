@@ -14,6 +14,7 @@ const xid = "xid"
 
 // xidCheck does most of its work in observeXid, as events come. Package xids has the class and the meaning of each
 // code. The codes whose text decides are in xid_nvlink5.go and recovery.go, and those of an NVSwitch are in sxid.go.
+// Its advice is in stepForAction and inspectionStep, in internal/render/text/nextstep.go.
 var xidCheck = &check{
 	name: xid,
 	about: "The driver has reported a GPU error (Xid) or an NVSwitch error (SXid) " +
