@@ -72,7 +72,7 @@ func TestPodsThroughTheKubelet(t *testing.T) {
 	lib.GPU(0).SetAll(map[string]int64{
 		"compute.count": 1, "compute.0.pid": run(11, "sliced"), "compute.0.memory": 2 << 30,
 		"compute.0.utilization": 20,
-		"mps.count": 1, "mps.0.pid": run(12, "mps"), "mps.0.memory": 6 << 30,
+		"mps.count":             1, "mps.0.pid": run(12, "mps"), "mps.0.memory": 6 << 30,
 	})
 	lib.GPU(2).SetAll(map[string]int64{
 		"compute.count": 1, "compute.0.pid": run(13, "opaque"), "compute.0.memory": 1 << 30,

@@ -40,8 +40,8 @@ func (s *Server) authorize(access Access, r *http.Request) *httpError {
 	case s.TokenAdvice != "":
 		return errorf(http.StatusUnauthorized, "%s", s.TokenAdvice)
 	case s.Token == "":
-		return errorf(http.StatusUnauthorized, "gputld has no token, because it has no state folder that it can write; "+
-			"see --state.dir, or give it an --api.socket")
+		return errorf(http.StatusUnauthorized, "gputld has no token, because it has no state folder "+
+			"that it can write; see --state.dir, or give it an --api.socket")
 	default:
 		return errorf(http.StatusUnauthorized, "this needs the token in gputld's state folder: "+
 			"run as gputld's user, or give --token-file (the %s header)", api.TokenHeader)

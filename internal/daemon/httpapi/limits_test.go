@@ -74,7 +74,8 @@ func serve(t *testing.T, server *http.Server, listener net.Listener) {
 }
 
 func readStatus(conn net.Conn) int {
-	response := Must(http.ReadResponse(bufio.NewReader(conn), nil))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	Check(err)
 	Check(response.Body.Close())
 	return response.StatusCode
 }

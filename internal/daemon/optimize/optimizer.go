@@ -131,7 +131,9 @@ func (o *Optimizer) Revert(snapshot *gpu.Snapshot, uuid string) ([]api.Step, err
 		if uuid != "" && change.UUID != uuid {
 			continue
 		}
-		step := api.Step{UUID: change.UUID, Rule: change.Rule, Setting: change.Setting, From: change.To, To: change.From}
+		step := api.Step{UUID: change.UUID, Rule: change.Rule, Setting: change.Setting}
+		step.From = change.To
+		step.To = change.From
 		if snapshot.Find(step.UUID) == nil {
 			step = withOutcome(step, api.StepSkipped, errGPUHasLeft)
 		} else {
