@@ -50,7 +50,7 @@ func TestSoakNoticesAPlantedLeak(t *testing.T) {
 	s := newSoak(t)
 	s.runRound()
 	baseline := s.usageAtRest()
-	const rounds = 2
+	const rounds = 3
 	for range rounds {
 		Check(s.daemon.Cmd.Process.Signal(leakSignal))
 		s.runRound()
@@ -205,8 +205,8 @@ func (s *soak) leaksSince(baseline usage, rounds int) []string {
 		openFiles:  0,
 		// The Go runtime never ends a thread, and each call that blocks at the same time as another needs one.
 		threads: 12,
-		// The history of events and the status page's charts are still filling.
-		heapBytes: 128<<10 + rounds*(4<<10),
+		// At rest, the heap varies by about 150 KiB. The history of events and the page's charts are still filling.
+		heapBytes: 384<<10 + rounds*(4<<10),
 		// This is coarse, and is here for memory that C code holds.
 		residentBytes: baseline[residentBytes] / 3,
 	}
