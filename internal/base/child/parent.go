@@ -1,0 +1,59 @@
+package child
+
+import (
+	"bufio"
+	"math"
+	"os"
+	"sync"
+	"syscall"
+)
+
+// A Parent is a child's connection to the process that started it, over standard input and output.
+// A child has no purpose without that connection, so it exits when the connection fails.
+type Parent struct {
+	frames  chan []byte
+	sending sync.Mutex
+}
+
+func connectToParent() *Parent {
+	p := &Parent{frames: make(chan []byte, 1)}
+	go p.readUntilParentEnds()
+	return p
+}
+
+// readUntilParentEnds keeps a read waiting while the child works. However the parent ends, the system closes its end
+// of the pipe. Linux's PR_SET_PDEATHSIG would not do, since it fires when the starting thread ends, and not on exec.
+func (p *Parent) readUntilParentEnds() {
+	// A read that blocks in the kernel would hold up the goroutine that has just been handed a message.
+	_ = syscall.SetNonblock(syscall.Stdin, true)
+	input := bufio.NewReader(os.NewFile(uintptr(syscall.Stdin), "stdin"))
+	for {
+		frame, err := readFrame(input, math.MaxInt32)
+		if err != nil {
+			os.Exit(0)
+		}
+		p.frames <- frame
+	}
+}
+
+// Receive waits for the parent's next message, and stores it in the value that message points to.
+// The parent must wait for an answer to each message before it sends the next.
+func (p *Parent) Receive(message any) {
+	if err := decode(<-p.frames, message); err != nil {
+		panic(err)
+	}
+}
+
+// Send sends the parent the value that message points to. It is safe for concurrent use.
+func (p *Parent) Send(message any) {
+	frame, err := frameOf(message)
+	if err != nil {
+		panic(err)
+	}
+	p.sending.Lock()
+	_, err = os.Stdout.Write(frame)
+	p.sending.Unlock()
+	if err != nil {
+		os.Exit(0)
+	}
+}
