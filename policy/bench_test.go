@@ -12,11 +12,13 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
 	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/base/wait"
 	. "github.com/gputl/gputl/internal/dev/testkit"
 	"github.com/gputl/gputl/policy"
 )
 
-// BenchmarkExamples is one judgement of 8 GPUs, by the built-in checks alone and then with all that the examples add.
+// BenchmarkExamples is one evaluation of 8 GPUs, by the built-in checks alone and then with all that the examples add.
+// With GPUTL_TEST_ISOLATED=1 in the environment, this file's benchmarks run the policy in a child process.
 func BenchmarkExamples(b *testing.B) {
 	sampler := gpu.NewSampler(Must(sim.NewSource()))
 	s := sampler.Snapshot()
@@ -33,7 +35,11 @@ func BenchmarkExamples(b *testing.B) {
 
 // BenchmarkEndlessPolicy has 60 rules that never end, and reads that keep them running all the time.
 func BenchmarkEndlessPolicy(b *testing.B) {
-	for name, body := range map[string]string{"none": "pass", "loop": "while True: pass", "builtin": "while True: sorted([str(x) for x in range(9)] * 20000)"} {
+	for name, body := range map[string]string{
+		"none":    "pass",
+		"loop":    "while True: pass",
+		"builtin": "while True: sorted([str(x) for x in range(9)] * 20000)",
+	} {
 		b.Run(name, func(b *testing.B) {
 			engine := policy.NewEngine(folder(b, "a.gsky", fmt.Sprintf(`
 def spin(gpu):
@@ -50,8 +56,9 @@ for i in range(20):
 			ctx, cancel := context.WithCancel(b.Context())
 			go engine.Run(ctx, monitor)
 			go func() {
-				for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+				for ctx.Err() == nil {
 					monitor.Refresh()
+					wait.For(ctx, 200*time.Millisecond)
 				}
 			}()
 			registry := prometheus.NewRegistry()
@@ -65,7 +72,9 @@ for i in range(20):
 				for monitor.Report().Node.State != health.Unhealthy {
 					time.Sleep(time.Millisecond)
 				}
-				verdict, began = max(verdict, time.Since(began)), time.Now()
+				verdict = max(verdict, time.Since(began))
+
+				began = time.Now()
 				Must(registry.Gather())
 				scrape += time.Since(began)
 				Must(monitor.Clear("0"))

@@ -1,59 +1,62 @@
 package policy
 
 import (
-	"cmp"
-	"strings"
-
-	"go.starlark.net/starlark"
-
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/health"
 )
 
-// A siteCheck is what health_check declares.
+// A siteCheck is what the Starlark function health_check declares.
 type siteCheck struct {
 	rule
-	condition health.Condition
+	description string
+	condition   health.Condition
 }
 
-// A checkRound calls all checks on all GPUs when the first is asked for, so that they can share one limit.
+// A checkRound calls all site checks on all GPUs when the first result is asked for, so that they share one limit.
 type checkRound struct {
-	policy *Policy
-	of     *gpu.Snapshot
-	// results has nothing for a call that failed.
-	results map[checkKey]checkResult
+	policy   *Policy
+	snapshot *gpu.Snapshot
+	// results has no entry for a call that failed.
+	results map[checkKey]callResult
 }
 
 type checkKey struct {
-	check *siteCheck
+	check ruleID
 	gpu   *gpu.GPU
 }
 
-type checkResult struct {
-	finding *finding // Nil if all is well.
-	inputs
+// resultFor returns what a check has found on one of a snapshot's GPUs, and whether the call succeeded.
+func (r *checkRound) resultFor(check ruleID, snapshot *gpu.Snapshot, g *gpu.GPU) (callResult, bool) {
+	if r.snapshot != snapshot {
+		r.run(snapshot)
+	}
+	result, succeeded := r.results[checkKey{check: check, gpu: g}]
+	return result, succeeded
 }
 
-func (r *checkRound) run(s *gpu.Snapshot) {
-	r.of, r.results = s, map[checkKey]checkResult{}
-	var calls []call
-	for i := range s.GPUs {
-		for _, c := range r.policy.checks {
-			if !s.GPUs[i].Up() || r.policy.rules.Tunings[c.name].Disabled {
+func (r *checkRound) run(snapshot *gpu.Snapshot) {
+	declared := r.policy.declared
+	r.snapshot = snapshot
+	r.results = make(map[checkKey]callResult, len(declared.checks)*len(snapshot.GPUs))
+
+	var calls round
+	for _, check := range declared.checks {
+		if declared.tunings[check.name].Disabled {
+			continue
+		}
+		for i := range snapshot.GPUs {
+			key := checkKey{check: check.id, gpu: &snapshot.GPUs[i]}
+			if !key.gpu.Up() {
 				continue
 			}
-			calls = append(calls, call{&c.rule, func(t *starlark.Thread) (any, error) {
-				node := &nodeView{hostname: r.policy.hostname, snapshot: s, seen: &inputs{own: &s.GPUs[i]}}
-				found, err := invoke[*finding](t, c.function, "degraded(...), unhealthy(...)", node.gpu(i), node)
-				return checkResult{found, *node.seen}, err
-			}, func(result any, err error) {
-				if err == nil {
-					r.results[checkKey{c, &s.GPUs[i]}] = result.(checkResult)
+			calls.add(check.id, i, func(result callResult) {
+				if result.err == nil {
+					r.results[key] = result
 				}
-			}})
+			})
 		}
 	}
-	r.policy.runAll(calls)
+	r.policy.run(nodeState{hostname: r.policy.hostname, snapshot: snapshot}, calls)
 }
 
 // A boundCheck is a siteCheck as a health.Check.
@@ -64,21 +67,22 @@ type boundCheck struct {
 
 func (c boundCheck) Name() string { return c.name }
 
-func (c boundCheck) Description() string {
-	return shortened(cmp.Or(strings.TrimSpace(c.function.Doc()), "A site check, declared at "+c.at.String()+"."))
-}
+func (c boundCheck) Description() string { return c.description }
 
-func (c boundCheck) Examine(e *health.Exam) {
-	if c.round.of != e.Node {
-		c.round.run(e.Node)
+func (c boundCheck) Examine(exam *health.Exam) {
+	result, succeeded := c.round.resultFor(c.id, exam.Node, exam.GPU)
+	if !succeeded {
+		// A call that has failed neither raises a finding nor ends one.
+		return
 	}
-	switch result, ok := c.round.results[checkKey{c.siteCheck, e.GPU}]; {
-	case !ok: // It neither condemns a GPU nor clears one.
-	case result.finding == nil:
-		e.PassWithout(result.absent...)
-	default:
-		condition, f := c.condition, result.finding
-		condition.State, condition.Action, condition.Message, condition.Inputs = f.state, f.action, f.message, result.present
-		e.Fail(condition)
+	if result.finding == nil {
+		exam.PassWithout(result.inputs.absent...)
+		return
 	}
+	condition := c.condition
+	condition.State = result.finding.state
+	condition.Action = result.finding.action
+	condition.Message = result.finding.message
+	condition.Inputs = result.inputs.present
+	exam.Fail(condition)
 }

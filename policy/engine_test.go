@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -96,26 +95,42 @@ advice("huge", lambda gpu, node: list(range(1 << 40)))
 advice("sound", lambda gpu, node: recommend("x"))
 `), func(n *node) {
 		n.want("gpu_node_health_state state=healthy", 1)
-		for pool, want := range map[string]float64{"admit_loops": 0, "rank_fails": 0, "rank_is_odd": 0, "long_but_sound": 1, "plain": 1} {
-			n.want("gpu_policy_eligible pool="+pool, want, 1)
+		for _, pool := range []string{"admit_loops", "rank_fails", "rank_is_odd"} {
+			n.want("gpu_policy_eligible pool="+pool, 0, 1)
 		}
+		n.want("gpu_policy_eligible pool=long_but_sound", 1, 1)
+		n.want("gpu_policy_eligible pool=plain", 1, 1)
 		n.want("gpu_policy_advice", 1, 1)
-		for _, f := range n.engine.Failures() {
-			want := map[string]string{
-				"admit_loops": "a.gsky:3:", "loops": "a.gsky:3:", "rank_fails": "a.gsky:9:48: floored division by zero",
-				"rank_is_odd": "a.gsky:10:35: rank returned [{}]", "misspelt": "a.gsky:14:47: gpu has no field temprature; did you mean temperature_celsius?",
-				"wrong_result": "a.gsky:15:30: lambda returned a bool", "sees_health": "a.gsky:16:59: a site check cannot see health",
-				"keeps_state": "a.gsky:17:58: append: cannot append to frozen list", "changes_tags": "a.gsky:18:63: append: cannot append to frozen list",
-				"declares": "a.gsky:19:42: pool can be called only while the policy is loaded", "huge": "a.gsky:20:44: range: too many steps",
-			}[f.Rule]
-			Equal(t, f.Rule+" has failed", f.Count > 0, want != "")
-			wantError(t, f.Error, n.dir, want)
+
+		wantErrors := map[string]string{
+			"admit_loops":  "a.gsky:3:",
+			"loops":        "a.gsky:3:",
+			"rank_fails":   "a.gsky:9:48: floored division by zero",
+			"rank_is_odd":  "a.gsky:10:35: rank returned [{}]",
+			"misspelt":     "a.gsky:14:47: gpu has no field temprature; did you mean temperature_celsius?",
+			"wrong_result": "a.gsky:15:30: lambda returned a bool",
+			"sees_health":  "a.gsky:16:59: a site check cannot see health",
+			"keeps_state":  "a.gsky:17:58: append: cannot append to frozen list",
+			"changes_tags": "a.gsky:18:63: append: cannot append to frozen list",
+			"declares":     "a.gsky:19:42: pool can be called only while the policy is loaded",
+			"huge":         "a.gsky:20:44: range: too many steps",
+		}
+		for _, failure := range n.engine.Failures() {
+			if want, shouldFail := wantErrors[failure.Rule]; shouldFail {
+				AtLeast(t, "failures of "+failure.Rule, failure.Count, 1)
+				wantError(t, failure.Error, n.dir, want)
+			} else {
+				Equal(t, "failures of "+failure.Rule, failure.Count, 0)
+			}
 		}
 	})
 }
 
 func TestASiteFindingEndsOnlyOnAGoodReading(t *testing.T) {
-	story(t, folder(t, "a.gsky", `health_check("hot", lambda gpu, node: degraded("hot") if gpu.temperature_celsius > 80 else None, sustained = "5m")`), func(n *node) {
+	dir := folder(t, "a.gsky", `
+health_check("hot", lambda gpu, node: degraded("hot") if gpu.temperature_celsius > 80 else None, sustained = "5m")
+`)
+	story(t, dir, func(n *node) {
 		Check(n.source.Fault("0", "overheat"))
 		n.wait(4 * time.Minute)
 		n.want("gpu_health_finding check=hot")
@@ -125,14 +140,16 @@ func TestASiteFindingEndsOnlyOnAGoodReading(t *testing.T) {
 		n.wait(time.Minute)
 		n.want("gpu_health_finding check=hot", 1)
 
-		// Its input was the temperature, and so it can end without the fans, which an H100 lacks.
+		// The finding's input was the temperature, so it can end without the fans, which an H100 lacks.
 		n.write("a.gsky", `health_check("hot", lambda gpu, node: gpu.fan_speed_ratio)`)
 		n.want("gpu_health_finding check=hot")
 	})
 }
 
 func TestASiteFindingOutlastsItsInput(t *testing.T) {
-	p := Must(policy.Load(folder(t, "a.gsky", `health_check("hot", lambda gpu, node: degraded("hot") if (gpu.memory_temperature_celsius or 0) > 90 else None)`)))
+	p := Must(policy.Load(folder(t, "a.gsky", `
+health_check("hot", lambda gpu, node: degraded("hot") if (gpu.memory_temperature_celsius or 0) > 90 else None)
+`)))
 	synctest.Test(t, func(t *testing.T) {
 		source := &scripted{Source: Must(sim.NewSource(sim.WithGPUs(sim.GPU{Model: "H100"})))}
 		sampler := gpu.NewSampler(source)
@@ -143,12 +160,13 @@ func TestASiteFindingOutlastsItsInput(t *testing.T) {
 			time.Sleep(11 * time.Second)
 			states = append(states, monitor.Report().Node.State)
 		}
-		Equal(t, "states", slices.Equal(states, []health.State{health.Degraded, health.Degraded, health.Healthy}), true)
+		DeepEqual(t, "states", states, []health.State{health.Degraded, health.Degraded, health.Healthy})
 		Check(monitor.Close())
 		Check(sampler.Close())
 	})
 }
 
+// scripted is a source whose memory temperature a test sets.
 type scripted struct {
 	gpu.Source
 	celsius atomic.Pointer[gpu.Value]
@@ -181,7 +199,8 @@ func TestAMisspeltFieldKeepsTheOldPolicy(t *testing.T) {
 }
 
 func TestASiteFindingOutlastsTheGPUThatItWatches(t *testing.T) {
-	story(t, folder(t, "a.gsky", `health_check("x", lambda gpu, node: degraded("x") if node.gpus[1].power_watts else None)`), func(n *node) {
+	const check = `health_check("x", lambda gpu, node: degraded("x") if node.gpus[1].power_watts else None)`
+	story(t, folder(t, "a.gsky", check), func(n *node) {
 		Check(n.source.Fault("1", "lost"))
 		n.wait(time.Minute)
 		n.want("gpu_health_finding check=x gpu=0", 1)
@@ -222,8 +241,9 @@ func (embeddersCheck) Examine(e *health.Exam) { e.Fail(health.Condition{Reason: 
 func TestRunKeepsTheEmbeddersRules(t *testing.T) {
 	dir := folder(t, "a.gsky", condemnFirst+`tune("xid", shadow = True)`)
 	synctest.Test(t, func(t *testing.T) {
-		n := &node{T: t, dir: dir, source: Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+idle:2"))...)))}
-		n.engine, n.sampler = policy.NewEngine(dir), gpu.NewSampler(n.source)
+		n := &node{T: t, dir: dir, source: simulate("H100+idle:2")}
+		n.engine = policy.NewEngine(dir)
+		n.sampler = gpu.NewSampler(n.source)
 		rules := n.engine.HealthRules()
 		rules.Checks = append(rules.Checks, embeddersCheck{})
 		rules.Xids = map[int]health.XidRule{13: {State: health.Degraded, Action: health.ResetGPU}}
@@ -245,4 +265,19 @@ func TestRunKeepsTheEmbeddersRules(t *testing.T) {
 		Check(n.monitor.Close())
 		Check(n.sampler.Close())
 	})
+}
+
+func TestTheReasonShowsARankAsAPolicyWouldWriteIt(t *testing.T) {
+	for expression, want := range map[string]string{
+		"(True, 140.4 * GiB)": "(True, 150753352090)",
+		"1 / 3":               "0.333333",
+		"('a', None, -7)":     `("a", None, -7)`,
+		"1e30":                "1e+30",
+	} {
+		story(t, folder(t, "a.gsky", "pool('a', rank = lambda gpu: "+expression+")"), func(n *node) {
+			report := n.monitor.Report()
+			reasons := n.engine.Decide(report).GPUs[report.Snapshot.GPUs[0].UUID].Pools[0].Reasons
+			Includes(n, "reasons", reasons, "its rank is "+want+", and lower ranks come first")
+		})
+	}
 }

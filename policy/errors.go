@@ -23,79 +23,108 @@ func shortened(text string) string {
 
 // A placedError is a mistake with its file, line and column.
 type placedError struct {
-	at      syntax.Position
+	at      string
 	message string
 }
 
-func (e *placedError) Error() string { return e.at.String() + ": " + shortened(e.message) }
+func (e *placedError) Error() string { return e.at + ": " + shortened(e.message) }
 
 func errorAt(at syntax.Position, format string, args ...any) error {
-	return &placedError{at, fmt.Sprintf(format, args...)}
+	return &placedError{at: at.String(), message: fmt.Sprintf(format, args...)}
 }
 
-// locate returns the innermost cause of an error that has a place in a file.
+// errorOf returns an error that names the rule, at the position of its declaration.
+func (r rule) errorOf(message string) error {
+	return &placedError{at: r.at, message: r.name + ": " + message}
+}
+
+// locate returns the innermost cause of an error that has a position in a file. If there is none, it returns err.
 func (p *program) locate(err error) error {
 	located := err
 	for ; err != nil; err = errors.Unwrap(err) {
-		switch e := err.(type) { //nolint:errorlint // It is unwrapped step by step.
+		switch cause := err.(type) { //nolint:errorlint // The loop unwraps it step by step.
 		case *placedError:
-			return e
+			return cause
 		case syntax.Error:
-			return &placedError{e.Pos, e.Msg}
+			return errorAt(cause.Pos, "%s", cause.Msg)
 		case *starlark.EvalError:
-			message := strings.TrimPrefix(e.Msg, "Starlark computation cancelled: ")
-			// A built-in function has no line.
-			for _, frame := range slices.Backward(e.CallStack) {
-				if frame.Pos.Line > 0 {
-					located = &placedError{p.argumentAt(frame.Pos, message), message}
-					break
-				}
+			if at, found := innermostPosition(cause.CallStack); found {
+				message := strings.TrimPrefix(cause.Msg, "Starlark computation cancelled: ")
+				located = errorAt(p.argumentPosition(at, message), "%s", message)
 			}
 		}
 	}
 	return located
 }
 
+// innermostPosition skips the frames of built-in functions, which have no line.
+func innermostPosition(stack starlark.CallStack) (at syntax.Position, found bool) {
+	for _, frame := range slices.Backward(stack) {
+		if frame.Pos.Line > 0 {
+			return frame.Pos, true
+		}
+	}
+	return syntax.Position{}, false
+}
+
 var namedArgument = regexp.MustCompile(`^\w+: (?:for parameter|unexpected keyword argument) "?(\w+)`)
 
-// argumentAt narrows the place of a call, which may span many lines, to the argument that a message is about.
-func (p *program) argumentAt(at syntax.Position, message string) syntax.Position {
-	m, tree := namedArgument.FindStringSubmatch(message), p.trees[at.Filename()]
-	if m == nil || tree == nil {
-		return at
+// argumentPosition narrows the position of a call, which may span many lines, to the argument that a message is about.
+func (p *program) argumentPosition(callAt syntax.Position, message string) syntax.Position {
+	match := namedArgument.FindStringSubmatch(message)
+	tree := p.trees[callAt.Filename()]
+	if match == nil || tree == nil {
+		return callAt
 	}
-	found := at
-	walk(tree, func(c *syntax.CallExpr) {
-		for _, arg := range c.Args {
-			if named, ok := arg.(*syntax.BinaryExpr); ok && named.Op == syntax.EQ && samePlace(c.Lparen, at) && named.X.(*syntax.Ident).Name == m[1] {
-				found = syntax.Start(named)
+	found := callAt
+	walk(tree, func(call *syntax.CallExpr) {
+		if !samePosition(call.Lparen, callAt) {
+			return
+		}
+		for _, argument := range call.Args {
+			if keywordOf(argument) == match[1] {
+				found = syntax.Start(argument)
 			}
 		}
 	})
 	return found
 }
 
-func samePlace(a, b syntax.Position) bool { return a.Line == b.Line && a.Col == b.Col }
+// keywordOf returns the name of an argument of the form name = value, and "" for any other argument.
+func keywordOf(argument syntax.Expr) string {
+	assignment, isBinary := argument.(*syntax.BinaryExpr)
+	if !isBinary || assignment.Op != syntax.EQ {
+		return ""
+	}
+	return assignment.X.(*syntax.Ident).Name
+}
+
+func samePosition(a, b syntax.Position) bool { return a.Line == b.Line && a.Col == b.Col }
 
 // walk calls f for each node of one type.
 func walk[T syntax.Node](root syntax.Node, f func(T)) {
-	syntax.Walk(root, func(n syntax.Node) bool {
-		if n, ok := n.(T); ok {
-			f(n)
+	syntax.Walk(root, func(node syntax.Node) bool {
+		if node, isT := node.(T); isT {
+			f(node)
 		}
 		return true
 	})
 }
 
-// withSuggestions returns the first error of the resolver, which suggests only the file's own names.
+// withSuggestions returns the resolver's first error. The resolver suggests only names from the file itself, so this
+// adds a suggestion from the built-in names.
 func withSuggestions(err error, names starlark.StringDict) error {
-	var list resolve.ErrorList
-	if !errors.As(err, &list) {
+	all, fromResolver := errors.AsType[resolve.ErrorList](err)
+	if !fromResolver {
 		return err
 	}
-	message := list[0].Msg
-	if word, undefined := strings.CutPrefix(message, "undefined: "); undefined && !strings.Contains(word, " ") {
-		message += suggest.Hint(word, append(names.Keys(), starlark.Universe.Keys()...))
+	first := all[0]
+	word, undefined := strings.CutPrefix(first.Msg, "undefined: ")
+	hasSuggestion := strings.Contains(word, " ")
+	if !undefined || hasSuggestion {
+		return errorAt(first.Pos, "%s", first.Msg)
 	}
-	return &placedError{list[0].Pos, message}
+	known := slices.Concat(names.Keys(), starlark.Universe.Keys())
+	known = slices.DeleteFunc(known, func(name string) bool { return name == statementMarker })
+	return errorAt(first.Pos, "%s%s", first.Msg, suggest.Hint(word, known))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/gputl/gputl/internal/base/readings"
 )
 
-// A fakeGPU is what a test makes up.
+// A fakeGPU is a GPU that a policy's test has made up.
 type fakeGPU struct {
 	opaque
 	gpu  gpu.GPU
@@ -24,126 +24,176 @@ type fakeGPU struct {
 func (f *fakeGPU) Type() string   { return "fake_gpu" }
 func (f *fakeGPU) String() string { return "fake_gpu(" + strconv.Quote(f.gpu.Model) + ")" }
 
-func (t *tester) fakeGPU(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-	a, f := arguments{b.Name(), args, kwargs}, &fakeGPU{}
-	model, status := "H100", gpu.StatusUp
-	var id gpu.Device
-	var r gpu.Registration
+var (
+	fakeStatuses  = []gpu.Status{gpu.StatusUp, gpu.StatusLost, gpu.StatusHung, gpu.StatusMissing}
+	workloadKinds = []gpu.WorkloadKind{gpu.WorkloadPod, gpu.WorkloadSlurm, gpu.WorkloadContainer, gpu.WorkloadUser}
+)
+
+// fakeGPU is the Starlark function fake_gpu. Any keyword that is not one of its parameters names a reading.
+func (t *tester) fakeGPU(_ *starlark.Thread, a arguments) (starlark.Value, error) {
+	model := "H100"
+	status := gpu.StatusUp
+	var identity gpu.Device
+	var registration gpu.Registration
 	var workloads []gpu.Workload
-	known := []any{
-		"model??", &model, "status??", oneOf(&status, []gpu.Status{gpu.StatusUp, gpu.StatusLost, gpu.StatusHung, gpu.StatusMissing}),
-		"name??", &r.Name, "pool??", &r.Pool, "tags??", listOf(&r.Tags, text), "workloads??", listOf(&workloads, fakeWorkload),
-		"xids??", listOf(&f.xids, func(into *gpu.Optional[int]) unpacker { return whole(into, 1, 999) }),
-		"uuid??", &id.UUID, "serial??", &id.Serial, "vbios_version??", &id.VBIOSVersion, "numa_node??", whole(&id.NUMANode, 0, 1024),
+	var xids []gpu.Optional[int]
+	parameters := []any{
+		"model??", &model,
+		"status??", oneOf(&status, fakeStatuses),
+		"name??", &registration.Name,
+		"pool??", &registration.Pool,
+		"tags??", listOf(&registration.Tags, plain),
+		"workloads??", listOf(&workloads, fakeWorkload),
+		"xids??", listOf(&xids, xidCode),
+		"uuid??", &identity.UUID,
+		"serial??", &identity.Serial,
+		"vbios_version??", &identity.VBIOSVersion,
+		"numa_node??", wholeNumber(&identity.NUMANode, 0, 1024),
 	}
-	changes, err := a.unpackSome(known...)
+	changes, err := a.unpackKnown(parameters...)
 	if err != nil {
 		return nil, err
 	}
-	f.gpu = t.sound(model)
-	g := &f.gpu
-	g.Status, g.StatusDetail, g.Registration, g.Workloads = status, "made up", &r, workloads
-	g.UUID, g.Serial, g.VBIOSVersion, g.NUMANode = id.UUID, cmp.Or(id.Serial, g.Serial), cmp.Or(id.VBIOSVersion, g.VBIOSVersion), cmp.Or(id.NUMANode, g.NUMANode)
+
+	g := t.sound(model)
+	g.Status = status
+	g.StatusDetail = "made up"
+	g.Registration = &registration
+	g.Workloads = workloads
+	g.UUID = identity.UUID
+	g.Serial = cmp.Or(identity.Serial, g.Serial)
+	g.VBIOSVersion = cmp.Or(identity.VBIOSVersion, g.VBIOSVersion)
+	g.NUMANode = cmp.Or(identity.NUMANode, g.NUMANode)
 
 	before := g.Readings
-	for _, named := range changes {
-		key := keyword(named)
+	for _, change := range changes {
+		key, value := splitKeyword(change)
 		if readings.Getters()[key] == nil {
-			return nil, a.unexpected(key, slices.Sorted(slices.Values(slices.AppendSeq(parameters(known), maps.Keys(readings.Getters())))))
+			known := slices.AppendSeq(parameterNames(parameters), maps.Keys(readings.Getters()))
+			slices.Sort(known)
+			return nil, a.unexpected(key, known)
 		}
-		if err := setReading(&g.Readings, key, nil, named[1]); err != nil {
+		if err := setReading(&g.Readings, key, nil, value); err != nil {
 			return nil, a.wrong(key, err)
 		}
 	}
-	keepInStep(&g.Readings, &before)
+	adjustDependentReadings(&g.Readings, &before)
 	if !g.Up() {
 		g.Readings = gpu.Readings{}
 	}
-	return f, nil
+	return &fakeGPU{gpu: g, xids: xids}, nil
 }
 
+// setReading sets the series of a reading whose labels start with those given. A dict adds one more label.
 func setReading(r *gpu.Readings, key string, labels []string, v starlark.Value) error {
 	switch v := v.(type) {
 	case starlark.NoneType:
-		return makeUp(r, key, labels, gpu.Value{})
-	case starlark.String: // The label of a reading such as recovery_action.
-		return makeUp(r, key, append(labels, string(v)), gpu.Some(1.0))
+		return setSeries(r, key, labels, gpu.Value{})
+	case starlark.String:
+		// A string is the label of a reading such as recovery_action.
+		return setSeries(r, key, append(labels, string(v)), gpu.Some(1.0))
 	case starlark.Bool:
-		n := 0
-		if v {
-			n = 1
-		}
-		return setReading(r, key, labels, starlark.MakeInt(n))
+		return setSeries(r, key, labels, gpu.Some(oneIf(bool(v))))
 	case *starlark.Dict:
-		for label, inner := range v.Entries() {
-			name, isText := starlark.AsString(label)
+		for dictKey, inner := range v.Entries() {
+			label, isText := starlark.AsString(dictKey)
 			if !isText {
-				name = label.String()
+				label = dictKey.String()
 			}
-			if err := setReading(r, key, append(slices.Clip(labels), name), inner); err != nil {
+			if err := setReading(r, key, append(slices.Clip(labels), label), inner); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	n, err := numberOf(v)
+	n, err := finiteNumber(v)
 	if err != nil {
 		return err
 	}
-	return makeUp(r, key, labels, gpu.Some(n))
+	return setSeries(r, key, labels, gpu.Some(n))
 }
 
-// keepInStep moves the readings that follow from those that a test has changed, unless it has set them too.
-func keepInStep(r, before *gpu.Readings) {
-	follow := func(v *gpu.Value, old gpu.Value, by float64) {
-		if *v == old && v.Present() {
-			*v = gpu.Some(v.Or(0) + by)
-		}
+// adjustDependentReadings moves the readings that follow from those that a test has changed, unless the test has
+// set them too.
+func adjustDependentReadings(r, before *gpu.Readings) {
+	warming := increase(before.TemperatureCelsius, r.TemperatureCelsius)
+	shiftIfUnchanged(&r.TemperatureMarginCelsius, before.TemperatureMarginCelsius, -warming)
+
+	addedBytes := increase(before.Memory.TotalBytes, r.Memory.TotalBytes)
+	takenBytes := increase(before.Memory.UsedBytes, r.Memory.UsedBytes)
+	shiftIfUnchanged(&r.Memory.FreeBytes, before.Memory.FreeBytes, addedBytes-takenBytes)
+}
+
+// increase is 0 for a reading that has become absent.
+func increase(before, after gpu.Value) float64 {
+	if !after.Present() {
+		return 0
 	}
-	rise := func(now, old gpu.Value) float64 { return now.Or(old.Or(0)) - old.Or(0) }
-	follow(&r.TemperatureMarginCelsius, before.TemperatureMarginCelsius, -rise(r.TemperatureCelsius, before.TemperatureCelsius))
-	follow(&r.Memory.FreeBytes, before.Memory.FreeBytes, rise(r.Memory.TotalBytes, before.Memory.TotalBytes)-rise(r.Memory.UsedBytes, before.Memory.UsedBytes))
+	return after.Or(0) - before.Or(0)
+}
+
+func shiftIfUnchanged(reading *gpu.Value, before gpu.Value, by float64) {
+	if value, present := reading.Get(); present && *reading == before {
+		*reading = gpu.Some(value + by)
+	}
 }
 
 // fakeWorkload reads a dict with the fields that a policy sees.
 func fakeWorkload(w *gpu.Workload) unpacker {
+	isNotString := func(key starlark.Value) bool { return key.Type() != "string" }
 	return func(v starlark.Value) error {
-		dict, ok := v.(*starlark.Dict)
-		if !ok || slices.ContainsFunc(dict.Keys(), func(k starlark.Value) bool { return k.Type() != "string" }) {
+		dict, isDict := v.(*starlark.Dict)
+		if !isDict || slices.ContainsFunc(dict.Keys(), isNotString) {
 			return errors.New(`a workload is a dict, such as {"kind": "slurm", "user": "root"}`)
 		}
 		var allocated gpu.Flag
-		pairs := []any{
-			"kind", oneOf(&w.Kind, []gpu.WorkloadKind{gpu.WorkloadPod, gpu.WorkloadSlurm, gpu.WorkloadContainer, gpu.WorkloadUser}),
-			"allocated??", flag(&allocated), "gpu_instance??", whole(&w.GPUInstance, 0, 64),
-			"memory_used_bytes??", number(&w.MemoryBytes, 0, 7e13), "utilization_ratio??", number(&w.UtilizationRatio, 0, 1),
+		parameters := []any{
+			"kind", oneOf(&w.Kind, workloadKinds),
+			"allocated??", flag(&allocated),
+			"gpu_instance??", wholeNumber(&w.GPUInstance, 0, 64),
+			"memory_used_bytes??", number(&w.MemoryBytes, 0, 7e13),
+			"utilization_ratio??", number(&w.UtilizationRatio, 0, 1),
 		}
 		for name, into := range holderFields(&w.Holder) {
-			pairs = append(pairs, name+"??", into)
+			parameters = append(parameters, name+"??", into)
 		}
-		err := arguments{"a workload", nil, dict.Items()}.unpack(pairs...)
-		w.Allocated = allocated.Or(w.Kind == gpu.WorkloadPod || w.Kind == gpu.WorkloadSlurm)
-		return err
+		fields := arguments{function: "a workload", kwargs: dict.Items()}
+		if err := fields.unpack(parameters...); err != nil {
+			return err
+		}
+		fromScheduler := w.Kind == gpu.WorkloadPod || w.Kind == gpu.WorkloadSlurm
+		w.Allocated = allocated.Or(fromScheduler)
+		return nil
 	}
 }
 
-// assemble puts made-up GPUs in a machine, and returns their events.
-func assemble(s *gpu.Snapshot, fakes []*fakeGPU) (events []gpu.Event) {
-	for i, f := range fakes {
-		g := f.gpu
-		g.Index, g.PCIBusID, g.StatusSince = gpu.Some(i), fmt.Sprintf("0000:%02x:00.0", i+1), s.Time
-		if g.UUID == "" || s.Find(g.UUID) != nil {
+// addFakeGPUs puts made-up GPUs in a snapshot, and returns the events for their Xids.
+func addFakeGPUs(snapshot *gpu.Snapshot, fakes []*fakeGPU) []gpu.Event {
+	var events []gpu.Event
+	for i, fake := range fakes {
+		g := fake.gpu
+		g.Index = gpu.Some(i)
+		g.PCIBusID = fmt.Sprintf("0000:%02x:00.0", i+1)
+		g.StatusSince = snapshot.Time
+		if g.UUID == "" || snapshot.Find(g.UUID) != nil {
 			g.UUID = fmt.Sprint("GPU-", i)
 		}
+
 		counts := map[int]uint64{}
-		for _, code := range f.xids {
+		for _, code := range fake.xids {
 			counts[code.Or(0)]++
-			events = append(events, gpu.Event{Kind: gpu.EventXid, Code: code.Or(0), Origin: gpu.OriginDriver, UUID: g.UUID, PCIBusID: g.PCIBusID})
+			events = append(events, gpu.Event{
+				Kind:     gpu.EventXid,
+				Code:     code.Or(0),
+				Origin:   gpu.OriginDriver,
+				UUID:     g.UUID,
+				PCIBusID: g.PCIBusID,
+			})
 		}
 		for _, code := range slices.Sorted(maps.Keys(counts)) {
-			g.Xids = append(g.Xids, gpu.XidCount{Code: code, Count: counts[code], Last: s.Time})
+			g.Xids = append(g.Xids, gpu.XidCount{Code: code, Count: counts[code], Last: snapshot.Time})
 		}
-		s.GPUs = append(s.GPUs, g)
+		snapshot.GPUs = append(snapshot.GPUs, g)
 	}
 	return events
 }

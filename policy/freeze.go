@@ -9,9 +9,10 @@ import (
 // freeze makes values immutable, so that calls can share them and keep no state.
 // It refuses a function that captures itself, on which Starlark's own Freeze would overflow the stack.
 func freeze(values ...starlark.Value) error {
-	s := cycleSearch{state: map[starlark.Value]int{}, queue: slices.Clone(values)}
-	for i := 0; i < len(s.queue); i++ {
-		if f := s.visit(s.queue[i]); f != nil {
+	search := cycleSearch{progress: map[starlark.Value]progress{}, queue: slices.Clone(values)}
+	// The queue grows while it is walked.
+	for i := 0; i < len(search.queue); i++ {
+		if f := search.visit(search.queue[i]); f != nil {
 			return errorAt(f.Position(), "function %s refers to itself, and a policy has no recursion", f.Name())
 		}
 	}
@@ -21,56 +22,88 @@ func freeze(values ...starlark.Value) error {
 	return nil
 }
 
+// progress says how far a cycleSearch has come with one value.
+type progress int
+
 const (
-	unseen = iota
-	open
-	closed
+	notVisited progress = iota
+	beingVisited
+	visited
 )
 
+// A cycleSearch looks for a cycle that passes only through functions and tuples. A list, a dict or a set notes that
+// it is frozen, so a cycle through one of those is harmless. Their contents are queued for a search of their own.
 type cycleSearch struct {
-	state map[starlark.Value]int
-	queue []starlark.Value
+	progress map[starlark.Value]progress
+	queue    []starlark.Value
 }
 
-// visit returns a function on a cycle, or nil. A list or a dict notes that it is frozen, and so breaks any cycle through it.
+// visit returns a function that is on a cycle, or nil.
 func (s *cycleSearch) visit(v starlark.Value) *starlark.Function {
-	var inside []starlark.Value
 	switch v := v.(type) {
 	case starlark.Tuple:
-		inside = v
-	case *starlark.Builtin:
-		s.queue = append(s.queue, v.Receiver())
-	case *starlark.List, *starlark.Dict, *starlark.Set:
-		if s.state[v] == unseen {
-			s.state[v] = closed
-			s.queue = slices.AppendSeq(s.queue, starlark.Elements(v.(starlark.Iterable)))
-			if dict, ok := v.(*starlark.Dict); ok {
-				for _, value := range dict.Entries() {
-					s.queue = append(s.queue, value)
-				}
-			}
-		}
+		return s.visitAll(v)
 	case *starlark.Function:
-		switch s.state[v] {
-		case open:
-			return v
-		case closed:
-			return nil
-		}
-		s.state[v] = open
-		defer func() { s.state[v] = closed }()
-		for i := range v.NumFreeVars() {
-			_, captured := v.FreeVar(i)
-			inside = append(inside, captured)
-		}
-		for i := range v.NumParams() {
-			inside = append(inside, v.ParamDefault(i))
-		}
+		return s.visitFunction(v)
+	case *starlark.Builtin:
+		s.enqueue(v.Receiver())
+	case *starlark.List, *starlark.Dict, *starlark.Set:
+		s.queueContents(v.(starlark.Iterable))
 	}
-	for _, part := range inside {
-		if f := s.visit(part); f != nil {
+	return nil
+}
+
+func (s *cycleSearch) visitAll(values []starlark.Value) *starlark.Function {
+	for _, v := range values {
+		if f := s.visit(v); f != nil {
 			return f
 		}
 	}
 	return nil
+}
+
+func (s *cycleSearch) visitFunction(f *starlark.Function) *starlark.Function {
+	switch s.progress[f] {
+	case beingVisited:
+		return f
+	case visited:
+		return nil
+	}
+	var held []starlark.Value
+	for i := range f.NumFreeVars() {
+		_, captured := f.FreeVar(i)
+		held = append(held, captured)
+	}
+	for i := range f.NumParams() {
+		held = append(held, f.ParamDefault(i))
+	}
+
+	s.progress[f] = beingVisited
+	onCycle := s.visitAll(held)
+	s.progress[f] = visited
+	return onCycle
+}
+
+func (s *cycleSearch) queueContents(container starlark.Iterable) {
+	if s.progress[container] == visited {
+		return
+	}
+	s.progress[container] = visited
+	for element := range starlark.Elements(container) {
+		s.enqueue(element)
+	}
+	if dict, isDict := container.(*starlark.Dict); isDict {
+		for _, value := range dict.Entries() {
+			s.enqueue(value)
+		}
+	}
+}
+
+// enqueue leaves out the values that hold nothing, so that a long list of numbers does not take its memory twice.
+func (s *cycleSearch) enqueue(v starlark.Value) {
+	switch v.(type) {
+	case starlark.NoneType, starlark.Bool, starlark.Int, starlark.Float, starlark.String:
+	default:
+		s.queue = append(s.queue, v)
+	}
 }

@@ -9,66 +9,94 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/health"
 )
 
-// Mistakes returns each use of a field that a rule's gpu or node does not
-// have. Such a rule fails when it gets that far, so an Engine prefers the policy that it has.
-func (p *Policy) Mistakes() (mistakes []error) {
-	for _, f := range p.functions() {
-		node := &nodeView{snapshot: &gpu.Snapshot{GPUs: []gpu.GPU{{Workloads: make([]gpu.Workload, 1)}}}, report: &health.Report{}}
-		if slices.ContainsFunc(p.checks, func(c *siteCheck) bool { return c.function == f }) {
-			node.report = nil
-		}
-		tree := p.program.trees[f.Position().Filename()]
-		walk(tree, func(n syntax.Node) {
-			if def := definitionOf(n); def != nil && samePlace(def.Pos, f.Position()) {
-				l := linter{tree: tree, values: map[*syntax.Ident]starlark.Value{}, found: &mistakes}
-				l.follow(def, node.gpu(0), node)
+// findMistakes returns each use of a field that a rule's gpu or node does not have. It reads the rules' syntax, so
+// it also finds a mistake in a branch that is seldom taken.
+func (p *program) findMistakes() []error {
+	var l linter
+	for _, kind := range []ruleKind{poolRule, checkRule, adviceRule} {
+		for _, r := range p.compiled {
+			if r.kind != kind {
+				continue
 			}
-		})
+			for _, f := range r.functions() {
+				l.lint(p.trees[f.Position().Filename()], f, standInNode(kind))
+			}
+		}
 	}
-	return mistakes
+	return l.mistakes
 }
 
-func definitionOf(n syntax.Node) (def *resolve.Function) {
-	switch n := n.(type) {
-	case *syntax.DefStmt:
-		def, _ = n.Function.(*resolve.Function)
-	case *syntax.LambdaExpr:
-		def, _ = n.Function.(*resolve.Function)
+// standInNode returns a node that has all the fields that a rule of some kind can see.
+func standInNode(kind ruleKind) *nodeView {
+	node := &nodeView{}
+	node.snapshot = &gpu.Snapshot{GPUs: []gpu.GPU{{Workloads: make([]gpu.Workload, 1)}}}
+	if kind != checkRule {
+		node.verdicts = &verdicts{}
 	}
-	return def
+	return node
 }
 
-// A linter follows a gpu and a node through the functions of one file.
+// A linter follows a gpu and a node through the functions of one file at a time.
 type linter struct {
 	tree *syntax.File
-	// values holds a stand-in for each variable that is known to be one of the two, by its first mention.
-	values map[*syntax.Ident]starlark.Value
-	found  *[]error
+	// standIns holds a value for each variable whose type is known. The key is the variable's first mention.
+	standIns map[*syntax.Ident]starlark.Value
+	mistakes []error
 }
 
-func first(e syntax.Expr) *syntax.Ident {
-	if id, ok := e.(*syntax.Ident); ok {
-		if b, ok := id.Binding.(*resolve.Binding); ok {
-			return b.First
+func (l *linter) lint(tree *syntax.File, f *starlark.Function, node *nodeView) {
+	l.tree = tree
+	l.standIns = map[*syntax.Ident]starlark.Value{}
+	walk(tree, func(n syntax.Node) {
+		if definition := definitionOf(n); definition != nil && samePosition(definition.Pos, f.Position()) {
+			l.follow(definition, node.gpu(0), node)
 		}
-	}
-	return nil
+	})
 }
 
-func (l *linter) follow(def *resolve.Function, args ...starlark.Value) {
-	news := false
-	for i, param := range def.Params[:min(len(args), len(def.Params))] {
-		if id := first(param); id != nil && args[i] != nil && l.values[id] == nil {
-			l.values[id], news = args[i], true
+// definitionOf returns the function that a def or a lambda defines, and nil for any other node.
+func definitionOf(n syntax.Node) *resolve.Function {
+	var function any
+	switch n := n.(type) {
+	case *syntax.DefStmt:
+		function = n.Function
+	case *syntax.LambdaExpr:
+		function = n.Function
+	}
+	definition, _ := function.(*resolve.Function)
+	return definition
+}
+
+// firstMention returns where a variable is first named, and nil for an expression that is not a variable.
+func firstMention(e syntax.Expr) *syntax.Ident {
+	identifier, isIdentifier := e.(*syntax.Ident)
+	if !isIdentifier {
+		return nil
+	}
+	binding, isBound := identifier.Binding.(*resolve.Binding)
+	if !isBound {
+		return nil
+	}
+	return binding.First
+}
+
+// follow goes through a function's body, if its arguments say anything new about its parameters.
+func (l *linter) follow(definition *resolve.Function, args ...starlark.Value) {
+	learnt := false
+	for i := range min(len(args), len(definition.Params)) {
+		parameter := firstMention(definition.Params[i])
+		if parameter != nil && args[i] != nil && l.standIns[parameter] == nil {
+			l.standIns[parameter] = args[i]
+			learnt = true
 		}
 	}
-	for _, statement := range def.Body {
-		if news {
-			walk(statement, l.visit)
-		}
+	if !learnt {
+		return
+	}
+	for _, statement := range definition.Body {
+		walk(statement, l.visit)
 	}
 }
 
@@ -77,50 +105,55 @@ func (l *linter) visit(n syntax.Node) {
 	case *syntax.AssignStmt:
 		l.bind(n.LHS, l.valueOf(n.RHS))
 	case *syntax.ForStmt:
-		l.bindEach(n.Vars, n.X)
+		l.bindToElement(n.Vars, n.X)
 	case *syntax.Comprehension:
 		for _, clause := range n.Clauses {
-			if loop, ok := clause.(*syntax.ForClause); ok {
-				l.bindEach(loop.Vars, loop.X)
+			if loop, isLoop := clause.(*syntax.ForClause); isLoop {
+				l.bindToElement(loop.Vars, loop.X)
 			}
 		}
 	case *syntax.DotExpr:
 		l.valueOf(n)
 	case *syntax.CallExpr:
-		var args []starlark.Value
-		for _, arg := range n.Args {
-			args = append(args, l.valueOf(arg))
-		}
-		for _, statement := range l.tree.Stmts {
-			if def, ok := statement.(*syntax.DefStmt); ok && def.Name == first(n.Fn) {
-				l.follow(definitionOf(def), args...)
-			}
+		l.visitCall(n)
+	}
+}
+
+// visitCall follows a call of a function that is defined at the top of the same file.
+func (l *linter) visitCall(call *syntax.CallExpr) {
+	var args []starlark.Value
+	for _, arg := range call.Args {
+		args = append(args, l.valueOf(arg))
+	}
+	for _, statement := range l.tree.Stmts {
+		if def, isDef := statement.(*syntax.DefStmt); isDef && def.Name == firstMention(call.Fn) {
+			l.follow(definitionOf(def), args...)
 		}
 	}
 }
 
 func (l *linter) bind(variable syntax.Expr, v starlark.Value) {
-	if id := first(variable); id != nil {
-		l.values[id] = v
+	if mention := firstMention(variable); mention != nil {
+		l.standIns[mention] = v
 	}
 }
 
-func (l *linter) bindEach(variable, over syntax.Expr) {
+func (l *linter) bindToElement(variable, list syntax.Expr) {
 	var element starlark.Value
-	if items, ok := l.valueOf(over).(*starlark.List); ok && items.Len() > 0 {
+	if items, isList := l.valueOf(list).(*starlark.List); isList && items.Len() > 0 {
 		element = items.Index(0)
 	}
 	l.bind(variable, element)
 }
 
-// valueOf returns the stand-in for an expression, or nil if there is no telling.
+// valueOf returns the stand-in for an expression, or nil if its type is not known. It notes a field that is missing.
 func (l *linter) valueOf(e syntax.Expr) starlark.Value {
-	dot, ok := e.(*syntax.DotExpr)
-	if !ok {
-		return l.values[first(e)]
+	dot, isDot := e.(*syntax.DotExpr)
+	if !isDot {
+		return l.standIns[firstMention(e)]
 	}
-	owner, ok := l.valueOf(dot.X).(starlark.HasAttrs)
-	if !ok || !slices.Contains([]string{"gpu", "node", "struct"}, owner.Type()) {
+	owner, hasFields := l.valueOf(dot.X).(starlark.HasAttrs)
+	if !hasFields || !slices.Contains([]string{"gpu", "node", "struct"}, owner.Type()) {
 		return nil
 	}
 	v, err := owner.Attr(dot.Name.Name)
@@ -130,9 +163,13 @@ func (l *linter) valueOf(e syntax.Expr) starlark.Value {
 	if errors.As(err, new(starlark.NoSuchAttrError)) {
 		err = noField("it", dot.Name.Name, owner.AttrNames())
 	}
-	mistake := errorAt(dot.Dot, "%v", err)
-	if !slices.ContainsFunc(*l.found, func(e error) bool { return e.Error() == mistake.Error() }) {
-		*l.found = append(*l.found, mistake)
-	}
+	l.note(errorAt(dot.Dot, "%v", err))
 	return nil
+}
+
+func (l *linter) note(mistake error) {
+	isSame := func(other error) bool { return other.Error() == mistake.Error() }
+	if !slices.ContainsFunc(l.mistakes, isSame) {
+		l.mistakes = append(l.mistakes, mistake)
+	}
 }

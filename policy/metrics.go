@@ -6,15 +6,26 @@ import (
 	"github.com/gputl/gputl/internal/base/series"
 )
 
-type metrics struct{ eligible, advice, errors, loaded, loadedAt *series.Family }
+type metrics struct {
+	eligible *series.Family
+	advice   *series.Family
+	errors   *series.Family
+	loaded   *series.Family
+	loadedAt *series.Family
+}
 
 func newMetrics() metrics {
 	return metrics{
-		eligible: series.NewGPUFamily("gpu_policy_eligible", "Whether the GPU is eligible for a pool.", "pool"),
-		advice:   series.NewGPUFamily("gpu_policy_advice", "A rule that has advice for the GPU.", "rule"),
-		errors:   series.NewFamily("gpu_policy_errors_total", "Calls of a pool, a site check or a piece of advice that have failed.", "rule"),
-		loaded:   series.NewFamily("gpu_policy_last_reload_successful", "Whether the policy folder, as it was last read, is in force."),
-		loadedAt: series.NewFamily("gpu_policy_last_reload_success_timestamp_seconds", "When the policy was last loaded from its folder."),
+		eligible: series.NewGPUFamily("gpu_policy_eligible",
+			"1 if the policy finds the GPU eligible for the pool, and 0 if it does not.", "pool"),
+		advice: series.NewGPUFamily("gpu_policy_advice",
+			"1 for each rule of the policy that has advice for the GPU. gputl optimize shows the advice.", "rule"),
+		errors: series.NewFamily("gpu_policy_errors_total",
+			"Failed calls of a rule of the policy: a pool, a site check or a piece of advice.", "rule"),
+		loaded: series.NewFamily("gpu_policy_last_reload_successful",
+			"1 if the policy folder, as it was last read, is in force. 0 if it has an error."),
+		loadedAt: series.NewFamily("gpu_policy_last_reload_success_timestamp_seconds",
+			"When the policy was last loaded from its folder."),
 	}
 }
 
@@ -26,25 +37,31 @@ func (e *Engine) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector. It shows the last decision, and runs no policy.
 func (e *Engine) Collect(out chan<- prometheus.Metric) {
-	m, w, load := &e.metrics, series.NewWriter(out), e.load.Load()
-	if w.AddFlag(m.loaded, load.err == nil); !load.succeeded.IsZero() {
-		w.Add(m.loadedAt, float64(load.succeeded.UnixMilli())/1e3)
+	m := &e.metrics
+	w := series.NewWriter(out)
+
+	load := e.lastLoad.Load()
+	w.AddFlag(m.loaded, load.err == nil)
+	if !load.succeededAt.IsZero() {
+		w.Add(m.loadedAt, float64(load.succeededAt.UnixMilli())/1e3)
 	}
-	for _, f := range e.Failures() {
-		w.Add(m.errors, float64(f.Count), series.Pairs("rule", f.Rule))
+	for _, failure := range e.Failures() {
+		w.Add(m.errors, float64(failure.Count), series.Pairs("rule", failure.Rule))
 	}
-	d := e.decided.Load()
-	if d == nil {
+
+	last := e.lastDecision.Load()
+	if last == nil {
 		return
 	}
-	for i := range d.report.Snapshot.GPUs {
-		g := &d.report.Snapshot.GPUs[i]
-		labels, outcome := series.Of(&g.Device), d.GPUs[g.UUID]
-		for _, a := range outcome.Pools {
-			w.AddFlag(m.eligible, a.Eligible, labels, series.Pairs("pool", a.Pool))
+	for i := range last.report.Snapshot.GPUs {
+		g := &last.report.Snapshot.GPUs[i]
+		labels := series.Of(&g.Device)
+		outcome := last.decision.GPUs[g.UUID]
+		for _, admission := range outcome.Pools {
+			w.AddFlag(m.eligible, admission.Eligible, labels, series.Pairs("pool", admission.Pool))
 		}
-		for _, a := range outcome.Advice {
-			w.Add(m.advice, 1, labels, series.Pairs("rule", a.Rule))
+		for _, advice := range outcome.Advice {
+			w.Add(m.advice, 1, labels, series.Pairs("rule", advice.Rule))
 		}
 	}
 }

@@ -8,21 +8,22 @@ import (
 	"github.com/gputl/gputl/health"
 )
 
-// withoutPolicy returns an embedder's own rules, given a Monitor's, which may have started with the policy's too.
-func withoutPolicy(all, policy health.Rules) health.Rules {
+// withoutPolicy returns an embedder's own rules. It takes a Monitor's rules, which may include the policy's.
+func withoutPolicy(all, fromPolicy health.Rules) health.Rules {
+	// Joining makes a copy, which may be changed.
 	own := joinRules(all, health.Rules{})
-	own.Checks = slices.DeleteFunc(own.Checks, func(c health.Check) bool {
-		_, isPolicys := c.(boundCheck)
-		return isPolicys
+	own.Checks = slices.DeleteFunc(own.Checks, func(check health.Check) bool {
+		_, isSiteCheck := check.(boundCheck)
+		return isSiteCheck
 	})
-	maps.DeleteFunc(own.Tunings, func(check string, t health.Tuning) bool {
-		theirs, ok := policy.Tunings[check]
-		return ok && reflect.DeepEqual(t, theirs)
+	maps.DeleteFunc(own.Tunings, func(check string, tuning health.Tuning) bool {
+		policyTuning, isTuned := fromPolicy.Tunings[check]
+		return isTuned && reflect.DeepEqual(tuning, policyTuning)
 	})
-	maps.DeleteFunc(own.Xids, func(code int, rule health.XidRule) bool { return rule == policy.Xids[code] })
+	maps.DeleteFunc(own.Xids, func(code int, rule health.XidRule) bool { return rule == fromPolicy.Xids[code] })
 	// Functions cannot be compared, so an expectation is known by its numbers.
 	own.Expectations = slices.DeleteFunc(own.Expectations, func(x health.Expectation) bool {
-		return slices.ContainsFunc(policy.Expectations, func(y health.Expectation) bool {
+		return slices.ContainsFunc(fromPolicy.Expectations, func(y health.Expectation) bool {
 			return x.GPUs == y.GPUs && x.NVLinks == y.NVLinks && x.PCIeWidth == y.PCIeWidth && x.ECC == y.ECC
 		})
 	})

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -13,77 +12,86 @@ import (
 	"go.starlark.net/syntax"
 )
 
-// A program is the files of a folder that have been run.
+// A programSpec says which files make up a program, and how long its rules may run.
+type programSpec struct {
+	dir string
+	// top names the files that are run, in order.
+	top    []string
+	limits limits
+}
+
+// A program is the Starlark of a policy, loaded into this process. It implements [interpreter].
 type program struct {
-	folder *folder
-	// modules is by name, with nil for one that is still running. trees is by path.
+	programSpec
+	host     host
+	declared *declarations
+	// compiled is in the order of the declared rules.
+	compiled []*compiledRule
+
+	// modules holds the globals of each file, by its name. The entry of a file that is still running is nil.
 	modules map[string]starlark.StringDict
-	trees   map[string]*syntax.File
-	names   starlark.StringDict
+	// trees holds the syntax of each file, by its path.
+	trees map[string]*syntax.File
 }
 
 // The limit on steps makes loops safe. Recursion stays off, since it grows the stack.
 var dialect = syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true}
 
-func compile(f *folder, c config) (*Policy, error) {
-	if err := f.err(); err != nil {
-		return nil, err
+// loadProgram runs a policy's files, and returns what they have declared.
+func loadProgram(spec programSpec, h host) (*program, *declarations, error) {
+	p := &program{
+		programSpec: spec,
+		host:        h,
+		modules:     map[string]starlark.StringDict{},
+		trees:       map[string]*syntax.File{},
 	}
-	// All are read before any is run, so that a later change to any of them is seen as one.
-	var unread error
-	for _, name := range f.Top {
-		_, err := f.read(name)
-		unread = errors.Join(unread, err)
-	}
-	if unread != nil {
-		return nil, unread
-	}
-
-	p := &Policy{config: c, program: &program{folder: f, modules: map[string]starlark.StringDict{}, trees: map[string]*syntax.File{}, names: vocabulary()}}
 	d := newDeclarer(p)
-	_, _, err := p.once(loadBounds, func(t *starlark.Thread) (any, error) {
-		t.SetLocal(declarerKey, d)
-		for _, name := range f.Top {
-			if _, err := p.program.run(t, name, p.program.names); err != nil {
-				return nil, p.program.locate(err)
+	names := p.vocabulary()
+	loaded := runOnce(h, loadBounds, func(thread *starlark.Thread) (any, error) {
+		thread.SetLocal(declarerKey, d)
+		for _, name := range spec.top {
+			if _, err := p.runFile(thread, name, names); err != nil {
+				return nil, p.locate(err)
 			}
 		}
 		return nil, d.finish()
 	})
-	if err != nil {
-		return nil, err
+	if loaded.err != nil {
+		return nil, nil, loaded.err
 	}
-	return p, nil
+	p.declared.mistakes = p.findMistakes()
+	return p, p.declared, nil
 }
 
-// run runs a file, unless it has been run, and returns its globals, frozen.
-func (p *program) run(t *starlark.Thread, name string, names starlark.StringDict) (starlark.StringDict, error) {
-	if globals, seen := p.modules[name]; globals != nil {
+func (*program) release() {}
+
+// runFile runs a file, unless it has been run already, and returns its frozen globals.
+func (p *program) runFile(thread *starlark.Thread, name string, names starlark.StringDict) (
+	starlark.StringDict, error,
+) {
+	if globals, seen := p.modules[name]; seen {
+		if globals == nil {
+			return nil, errors.New("the files load each other in a circle")
+		}
 		return globals, nil
-	} else if seen {
-		return nil, errors.New("the files load each other in a circle")
 	}
-	text, err := p.folder.read(name)
+	code, err := p.compileFile(name, names)
 	if err != nil {
 		return nil, err
 	}
-	tree, err := parse(p.folder.path(name), text)
-	if err != nil {
-		return nil, err
-	}
-	p.trees[tree.Path] = tree
-	compiled, err := starlark.FileProgram(tree, names.Has)
-	if err != nil {
-		return nil, withSuggestions(err, names)
+
+	outerLoad := thread.Load
+	defer func() { thread.Load = outerLoad }()
+	thread.Load = func(thread *starlark.Thread, module string) (starlark.StringDict, error) {
+		loaded, err := p.resolveLoad(name, module)
+		if err != nil {
+			return nil, err
+		}
+		return p.runFile(thread, loaded, names)
 	}
 
 	p.modules[name] = nil
-	outer := t.Load
-	defer func() { t.Load = outer }()
-	t.Load = func(t *starlark.Thread, module string) (starlark.StringDict, error) {
-		return p.load(t, name, module, names)
-	}
-	globals, err := compiled.Init(t, names)
+	globals, err := code.Init(thread, names)
 	if err == nil {
 		err = freeze(slices.Collect(maps.Values(globals))...)
 	}
@@ -93,6 +101,41 @@ func (p *program) run(t *starlark.Thread, name string, names starlark.StringDict
 	}
 	p.modules[name] = globals
 	return globals, nil
+}
+
+func (p *program) compileFile(name string, names starlark.StringDict) (*starlark.Program, error) {
+	text, err := p.host.readFile(name)
+	if err != nil {
+		return nil, err
+	}
+	filename := pathIn(p.dir, name)
+	p.host.beginStatement(syntax.MakePosition(&filename, 1, 1).String())
+	tree, err := parse(filename, text)
+	if err != nil {
+		return nil, err
+	}
+	markStatements(tree)
+	p.trees[tree.Path] = tree
+	code, err := starlark.FileProgram(tree, names.Has)
+	if err != nil {
+		return nil, withSuggestions(err, names)
+	}
+	return code, nil
+}
+
+// resolveLoad returns the name of the file that a load statement means. It is relative to the file that loads it.
+func (p *program) resolveLoad(from, module string) (string, error) {
+	name := module
+	if !path.IsAbs(module) {
+		name = path.Join(path.Dir(from), module)
+	}
+	switch {
+	case !isPolicyFile(name):
+		return "", errors.New("only .gsky and .star files can be loaded")
+	case isTestFile(name) && !isTestFile(from):
+		return "", errors.New("only a test can load a test")
+	}
+	return name, p.host.confine(name)
 }
 
 // Starlark takes each of these for the end of a line, and so must the positions in errors.
@@ -112,50 +155,17 @@ func parse(filename, text string) (*syntax.File, error) {
 	return dialect.Parse(filename, text, 0)
 }
 
-// load finds a module from the folder of the file that asks for it.
-func (p *program) load(t *starlark.Thread, from, module string, names starlark.StringDict) (starlark.StringDict, error) {
-	name := module
-	if !path.IsAbs(module) {
-		name = path.Join(path.Dir(from), module)
-	}
-	switch {
-	case !isPolicy(name):
-		return nil, errors.New("only .gsky and .star files can be loaded")
-	case isTest(name) && !isTest(from):
-		return nil, errors.New("only a test can load a test")
-	}
-	if err := p.folder.confine(name); err != nil {
-		return nil, err
-	}
-	return p.run(t, name, names)
-}
+// statementMarker is the name of a built-in function that no policy can spell.
+const statementMarker = "<statement>"
 
-type builtin = func(*starlark.Thread, *starlark.Builtin, starlark.Tuple, []starlark.Tuple) (starlark.Value, error)
-
-func with(names starlark.StringDict, builtins map[string]builtin) starlark.StringDict {
-	names = maps.Clone(names)
-	for name, f := range builtins {
-		names[name] = starlark.NewBuiltin(name, f)
+// markStatements puts a call of the statementMarker before each statement at the top of a file. A child process
+// that the system ends cannot say where it was, so it tells its parent beforehand.
+func markStatements(tree *syntax.File) {
+	marked := make([]syntax.Stmt, 0, 2*len(tree.Stmts))
+	for _, statement := range tree.Stmts {
+		at := syntax.Start(statement)
+		marker := &syntax.CallExpr{Fn: &syntax.Ident{NamePos: at, Name: statementMarker}, Lparen: at, Rparen: at}
+		marked = append(marked, &syntax.ExprStmt{X: marker}, statement)
 	}
-	return names
-}
-
-// vocabulary is all that a policy has beyond the language.
-func vocabulary() starlark.StringDict {
-	return with(starlark.StringDict{"MiB": starlark.MakeInt(1 << 20), "GiB": starlark.MakeInt(1 << 30)}, map[string]builtin{
-		"pool": declaring((*declarer).pool), "health_check": declaring((*declarer).healthCheck), "advice": declaring((*declarer).advice),
-		"tune": declaring((*declarer).tune), "expect": declaring((*declarer).expect), "xid": declaring((*declarer).xid),
-		"degraded": makeFinding, "unhealthy": makeFinding, "recommend": makeRecommendation, "is_model": isModel, "range": boundedRange,
-	})
-}
-
-// maxRange is more than any loop has the steps for. With no bound, list(range(n)) takes all memory in one step that cannot be stopped.
-const maxRange = 1_000_000
-
-func boundedRange(t *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-	v, err := starlark.Universe["range"].(*starlark.Builtin).CallInternal(t, args, kwargs)
-	if err == nil && (starlark.Len(v) > maxRange || starlark.Len(v) < 0) {
-		return nil, fmt.Errorf("range: too many steps; a range has %d numbers at most", maxRange)
-	}
-	return v, err
+	tree.Stmts = marked
 }

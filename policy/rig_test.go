@@ -3,12 +3,14 @@ package policy_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"go.uber.org/goleak"
 
 	"github.com/gputl/gputl/collector/gpu"
 	"github.com/gputl/gputl/collector/sim"
@@ -17,6 +19,16 @@ import (
 	"github.com/gputl/gputl/policy"
 )
 
+func TestMain(m *testing.M) {
+	// Most tests run on a fake clock, and so in this process. TestInAChildProcess runs some of them again, isolated.
+	if os.Getenv(isolated) != "" {
+		policy.Isolate()
+		os.Exit(m.Run())
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// folder returns a new folder, given the name and the text of each of its files.
 func folder(t testing.TB, namesAndTexts ...string) string {
 	dir := t.TempDir()
 	for i := 0; i < len(namesAndTexts); i += 2 {
@@ -25,9 +37,11 @@ func folder(t testing.TB, namesAndTexts ...string) string {
 	return dir
 }
 
+// wantError compares the start of an error, with the folder left out of its paths.
 func wantError(t *testing.T, err any, dir, want string) {
 	t.Helper()
-	if got := strings.ReplaceAll(fmt.Sprint(err), dir+string(filepath.Separator), ""); !strings.HasPrefix(got, want) {
+	got := strings.ReplaceAll(fmt.Sprint(err), dir+string(filepath.Separator), "")
+	if !strings.HasPrefix(got, want) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -43,10 +57,14 @@ type node struct {
 	stop       func()
 }
 
+func simulate(list string) *sim.Source {
+	return Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs(list))...)))
+}
+
 // story runs a test on a fake clock, on which no call runs out of time.
 func story(t *testing.T, dir string, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
-		n := &node{T: t, dir: dir, state: t.TempDir(), source: Must(sim.NewSource(sim.WithGPUs(Must(sim.ParseGPUs("H100+idle:2"))...)))}
+		n := &node{T: t, dir: dir, state: t.TempDir(), source: simulate("H100+idle:2")}
 		n.start()
 		defer func() { n.stop() }()
 		test(n)
@@ -54,9 +72,12 @@ func story(t *testing.T, dir string, test func(*node)) {
 }
 
 func (n *node) start() {
-	n.engine = policy.NewEngine(n.dir, policy.WithStateFile(filepath.Join(n.state, "policy.json")), policy.WithLogger(slog.New(slog.DiscardHandler)))
+	n.engine = policy.NewEngine(n.dir, policy.WithStateFile(filepath.Join(n.state, "policy.json")))
 	n.sampler = gpu.NewSampler(n.source)
-	n.monitor = Must(health.NewMonitor(n.sampler, health.WithRules(n.engine.HealthRules()), health.WithStateFile(filepath.Join(n.state, "health.json"))))
+	n.monitor = Must(health.NewMonitor(n.sampler,
+		health.WithRules(n.engine.HealthRules()),
+		health.WithStateFile(filepath.Join(n.state, "health.json")),
+	))
 	ctx, cancel := context.WithCancel(n.Context())
 	go n.engine.Run(ctx, n.monitor)
 	n.stop = func() {

@@ -1,224 +1,158 @@
 package policy
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"go.starlark.net/starlark"
-	"go.starlark.net/syntax"
 
 	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/health"
 )
 
 // A TestResult is the outcome of one test function, or of a test file that could not be run.
 type TestResult struct {
 	File string `json:"file"`
 	Name string `json:"name"`
-	// Error is "" if it passed.
+	// Error is "" if the test passed.
 	Error   string   `json:"error"`
 	Printed []string `json:"printed,omitempty"`
 }
 
-var testBounds = bounds{100_000_000, 5 * time.Minute}
-
-// Test runs the test_ functions of the policy's *_test.gsky files. A made-up
-// GPU starts as what sound returns for its model. It must not overlap another call of the Policy.
+// Test runs the test_ functions of the policy's *_test.gsky files. A made-up GPU starts as what sound returns for its
+// model. Test must not overlap any other call of the Policy.
 func (p *Policy) Test(sound func(model string) gpu.GPU) (results []TestResult) {
-	t := &tester{policy: p, sound: sound}
-	names := with(p.program.names, map[string]builtin{
-		"fake_gpu": t.fakeGPU, "judge": t.judge, "judge_node": t.judge,
-		"assert_eq": assertTwo, "assert_ne": assertTwo, "assert_in": assertTwo, "assert_not_in": assertTwo, "assert_true": assertTrue,
-	})
-	run := func(file, name string, f func(*starlark.Thread) (any, error)) (any, TestResult) {
-		result := TestResult{File: p.program.folder.path(file), Name: name}
-		var printed []string
-		v, over, err := p.once(testBounds, func(thread *starlark.Thread) (any, error) {
-			thread.Print = func(_ *starlark.Thread, text string) {
-				printed = append(printed[:min(len(printed), 100)], shortened(text))
-			}
-			return f(thread)
-		})
-		if err != nil {
-			result.Error = p.program.locate(err).Error()
+	for _, file := range p.folder.tests {
+		path := pathIn(p.folder.dir, file)
+		loaded := p.interpreter.runTest(testID{file: file}, sound)
+		if loaded.err == nil && len(loaded.functions) == 0 {
+			loaded.err = fmt.Errorf("%s: it has no function whose name starts with test_", path)
 		}
-		if over != outOfTime {
-			result.Printed = printed
+		if loaded.err != nil {
+			results = append(results, loaded.result(path, ""))
+			continue
 		}
-		return v, result
-	}
-
-	for _, file := range p.program.folder.tests {
-		v, loaded := run(file, "", func(thread *starlark.Thread) (any, error) { return p.program.run(thread, file, names) })
-		globals, _ := v.(starlark.StringDict)
-		tests := testsOf(globals)
-		if loaded.Error == "" && len(tests) == 0 {
-			loaded.Error = loaded.File + ": it has no function whose name starts with test_"
-		}
-		if loaded.Error != "" {
-			results = append(results, loaded)
-		}
-		for _, name := range tests {
-			_, result := run(file, name, func(thread *starlark.Thread) (any, error) { return starlark.Call(thread, globals[name], nil, nil) })
-			results = append(results, result)
+		for _, function := range loaded.functions {
+			ran := p.interpreter.runTest(testID{file: file, function: function}, sound)
+			results = append(results, ran.result(path, function))
 		}
 	}
 	return results
 }
 
-// testsOf returns the names of the tests, in the order of the file.
-func testsOf(globals starlark.StringDict) []string {
+// A testID names a test function. With no function, it stands for loading the file and listing its tests.
+type testID struct{ file, function string }
+
+type testOutcome struct {
+	err     error
+	printed []string
+	// functions are the tests of a file that has been loaded.
+	functions []string
+}
+
+func (o testOutcome) result(path, function string) TestResult {
+	result := TestResult{File: path, Name: function, Printed: o.printed}
+	if o.err != nil {
+		result.Error = o.err.Error()
+	}
+	return result
+}
+
+// maxPrinted bounds the lines that are kept of one test. The last line is kept too.
+const maxPrinted = 100
+
+func (p *program) runTest(test testID, sound func(model string) gpu.GPU) testOutcome {
+	var printed []string
+	ran := runOnce(p.host, testBounds, func(thread *starlark.Thread) (any, error) {
+		thread.Print = func(_ *starlark.Thread, text string) {
+			printed = printed[:min(len(printed), maxPrinted)]
+			printed = append(printed, shortened(text))
+		}
+		stall := watchForStall(thread, p.host)
+		defer stall.Stop()
+
+		globals, err := p.runFile(thread, test.file, p.testVocabulary(sound))
+		if err != nil {
+			return nil, err
+		}
+		if test.function == "" {
+			return testFunctions(globals), nil
+		}
+		function := globals[test.function].(*starlark.Function)
+		p.host.beginStatement(function.Position().String())
+		return starlark.Call(thread, function, nil, nil)
+	})
+
+	outcome := testOutcome{err: p.locate(ran.err)}
+	outcome.functions, _ = ran.result.([]string)
+	// A test that has run out of time may still be printing.
+	if ran.overrun != outOfTime {
+		outcome.printed = printed
+	}
+	return outcome
+}
+
+// testVocabulary returns the names that a policy has, and those that only its tests have.
+func (p *program) testVocabulary(sound func(model string) gpu.GPU) starlark.StringDict {
+	t := &tester{program: p, sound: sound}
+	names := p.vocabulary()
+	addBuiltins(names, map[string]builtin{
+		"fake_gpu":      t.fakeGPU,
+		"judge":         t.evaluateGPU,
+		"judge_node":    t.evaluateNode,
+		"assert_eq":     assertEqual.check,
+		"assert_ne":     assertNotEqual.check,
+		"assert_in":     assertIn.check,
+		"assert_not_in": assertNotIn.check,
+		"assert_true":   assertTrue,
+	})
+	return names
+}
+
+// testFunctions returns the names of a file's tests, in the order of the file.
+func testFunctions(globals starlark.StringDict) []string {
+	var names []string
 	lines := map[string]int32{}
-	for name, v := range globals {
-		if f, ok := v.(*starlark.Function); ok && strings.HasPrefix(name, "test_") {
+	for name, value := range globals {
+		if f, isFunction := value.(*starlark.Function); isFunction && strings.HasPrefix(name, "test_") {
+			names = append(names, name)
 			lines[name] = f.Position().Line
 		}
 	}
-	return slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(lines))), func(a, b string) int { return int(lines[a] - lines[b]) })
+	slices.SortFunc(names, func(a, b string) int {
+		return cmp.Or(cmp.Compare(lines[a], lines[b]), strings.Compare(a, b))
+	})
+	return names
 }
 
-type tester struct {
-	policy *Policy
-	sound  func(model string) gpu.GPU
-}
+// A test may run for minutes, but it has stalled in a built-in function if stallSteps take longer than stallTimeout.
+const (
+	stallSteps   = 100
+	stallTimeout = 5 * time.Second
+	// stallKey finds the timer of watchForStall among a thread's locals.
+	stallKey = "stall"
+)
 
-// maxLasting keeps a test to seconds.
-const maxLasting = 48 * time.Hour
-
-// judge takes made-up GPUs through the real checks and the policy. As judge_node it takes many, and returns the node.
-func (t *tester) judge(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-	a := arguments{b.Name(), args, kwargs}
-	p := *t.policy
-	p.hostname = "node1"
-	s := &gpu.Snapshot{Time: time.Now(), Driver: gpu.Driver{Source: "test", Version: "580.105.08"}}
-	fakes := make([]*fakeGPU, 1)
-	first := []any{"gpu", &fakes[0]}
-	if b.Name() == "judge_node" {
-		first = []any{"gpus", listOf(&fakes, func(into **fakeGPU) unpacker {
-			return func(v starlark.Value) error { return starlark.UnpackArg(v, into) }
-		})}
-	}
-	var lasting time.Duration
-	if err := a.unpack(append(first, "lasting??", duration(&lasting), "hostname??", &p.hostname, "driver_version??", &s.Driver.Version)...); err != nil {
-		return nil, err
-	}
-	if lasting > maxLasting || len(fakes) > 128 {
-		return nil, fmt.Errorf("%s: the most is 128 GPUs for 2 days", b.Name())
-	}
-
-	var failure error
-	p.failed = func(rule string, err error) {
-		if failure == nil {
-			failure = fmt.Errorf("rule %s failed: %s", rule, err.Error())
+// watchForStall tells the host if a test stalls. It takes over the thread's limit on steps.
+func watchForStall(thread *starlark.Thread, h host) *time.Timer {
+	timer := time.AfterFunc(stallTimeout, h.abandon)
+	thread.SetLocal(stallKey, timer)
+	thread.SetMaxExecutionSteps(stallSteps)
+	thread.OnMaxSteps = func(thread *starlark.Thread) {
+		if thread.ExecutionSteps() >= testBounds.steps {
+			thread.Cancel("too many steps")
 		}
+		thread.SetMaxExecutionSteps(thread.ExecutionSteps() + stallSteps)
+		timer.Reset(stallTimeout)
 	}
-	events := assemble(s, fakes)
-	report, err := health.Rehearse(s, events, lasting, health.WithRules(p.HealthRules()))
-	if err != nil {
-		return nil, err
-	}
-	node := &nodeView{hostname: p.hostname, snapshot: report.Snapshot, report: report, decision: p.Decide(report)}
-	if b.Name() == "judge_node" {
-		return node, failure
-	}
-	return node.gpu(0), failure
+	return timer
 }
 
-// outcomeFields are those that a GPU has only after a test has had it judged.
-var outcomeFields = map[string]func(Outcome) starlark.Value{
-	"pools": func(o Outcome) starlark.Value {
-		eligible := slices.DeleteFunc(slices.Clone(o.Pools), func(a Admission) bool { return !a.Eligible })
-		return list(eligible, func(a Admission) starlark.Value { return starlark.String(a.Pool) })
-	},
-	"refusals": func(o Outcome) starlark.Value {
-		refusals := starlark.NewDict(0)
-		for _, a := range o.Pools {
-			if !a.Eligible {
-				_ = refusals.SetKey(starlark.String(a.Pool), starlark.String(strings.Join(a.Reasons, "; "))) // A string can always be a key.
-			}
-		}
-		return refusals
-	},
-	"advice": func(o Outcome) starlark.Value {
-		advice := starlark.NewDict(0)
-		for _, a := range o.Advice {
-			_ = advice.SetKey(starlark.String(a.Rule), adviceView(a)) // As above.
-		}
-		return advice
-	},
-}
-
-// members returns the indexes of each pool's GPUs, best first.
-func (n *nodeView) members() starlark.Value {
-	pools := starlark.NewDict(0)
-	for _, p := range n.decision.Pools {
-		indexes := list(p.Members, func(uuid string) starlark.Value { return optionalInt(n.snapshot.Find(uuid).Index) })
-		_ = pools.SetKey(starlark.String(p.Name), indexes) // A string can always be a key.
-	}
-	return pools
-}
-
-func adviceView(a Advice) starlark.Value {
-	fields := starlark.StringDict{
-		"message": starlark.String(a.Message), "power_limit_watts": optionalFloat(a.Settings.PowerLimitWatts),
-		"persistence_mode": starlark.None, "locked_clocks_mhz": starlark.None,
-	}
-	if on, ok := a.Settings.PersistenceMode.Get(); ok {
-		fields["persistence_mode"] = starlark.Bool(on)
-	}
-	if r, ok := a.Settings.LockedClocks.Get(); ok {
-		fields["locked_clocks_mhz"] = starlark.Tuple{starlark.Float(r.MinHertz / 1e6), starlark.Float(r.MaxHertz / 1e6)}
-	}
-	return record("advice", fields)
-}
-
-var assertions = map[string]struct {
-	op      syntax.Token
-	failure string
-}{
-	"assert_eq": {syntax.EQL, "got %s, want %s"}, "assert_ne": {syntax.NEQ, "%s equals %s"},
-	"assert_in": {syntax.IN, "%s is not in %s"}, "assert_not_in": {syntax.NOT_IN, "%s is in %s"},
-}
-
-func assertTwo(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-	var x, y starlark.Value
-	var note string
-	err := arguments{b.Name(), args, kwargs}.unpack("got", &x, "want", &y, "message??", &note)
-	if err != nil {
-		return nil, err
-	}
-	var holds bool
-	assertion := assertions[b.Name()]
-	if assertion.op == syntax.EQL || assertion.op == syntax.NEQ {
-		holds, err = starlark.Compare(assertion.op, x, y)
-	} else {
-		var v starlark.Value
-		v, err = starlark.Binary(assertion.op, x, y)
-		holds = v == starlark.True
-	}
-	if err == nil && !holds {
-		err = assertionFailed(note, fmt.Sprintf(assertion.failure, x, y))
-	}
-	return starlark.None, err
-}
-
-func assertTrue(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-	var x starlark.Value
-	var note string
-	err := arguments{b.Name(), args, kwargs}.unpack("condition", &x, "message??", &note)
-	if err == nil && !bool(x.Truth()) {
-		err = assertionFailed(note, fmt.Sprintf("got %s, want something true", x))
-	}
-	return starlark.None, err
-}
-
-func assertionFailed(note, failure string) error {
-	if note != "" {
-		failure = note + ": " + failure
-	}
-	return errors.New(failure)
+// pauseStallWatch is for a built-in function that may take long, and keeps to bounds of its own.
+func pauseStallWatch(thread *starlark.Thread) (resume func()) {
+	timer := thread.Local(stallKey).(*time.Timer)
+	timer.Stop()
+	return func() { timer.Reset(stallTimeout) }
 }

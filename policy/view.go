@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"go.starlark.net/starlark"
-	"go.starlark.net/starlarkstruct"
 	"go.starlark.net/syntax"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -16,16 +15,20 @@ import (
 	"github.com/gputl/gputl/internal/base/suggest"
 )
 
-// A nodeView is the node that a policy sees. Views make each field when it is asked for, since few ever are.
+// A nodeView is the node that a policy sees. A view makes each field when it is asked for, since few ever are.
 type nodeView struct {
 	opaque
-	hostname string
-	snapshot *gpu.Snapshot
-	// report is nil in a site check, and decision is set only in a test.
-	report   *health.Report
+	nodeState
+	// decision is set only in a test.
 	decision *Decision
-	// seen, if set, notes the readings that are asked for. Such a view belongs to one call.
-	seen *inputs
+	// examined is set only in a site check. Such a view belongs to one call, and notes in inputs what the call reads.
+	examined *gpu.GPU
+	inputs   inputs
+}
+
+// recordingInputs returns a view for one call of a site check.
+func (n *nodeView) recordingInputs(gpuIndex int) *nodeView {
+	return &nodeView{nodeState: n.nodeState, examined: &n.snapshot.GPUs[gpuIndex]}
 }
 
 func (n *nodeView) Type() string   { return "node" }
@@ -56,20 +59,20 @@ func (n *nodeView) Attr(name string) (starlark.Value, error) {
 		}
 		return frozen(starlark.NewList(gpus)), nil
 	case "health":
-		if n.report == nil {
+		if n.verdicts == nil {
 			return nil, errNoHealth
 		}
-		return verdictView(n.report.Node), nil
+		return verdictView(n.verdicts.node), nil
 	case "pools":
 		if n.decision != nil {
-			return n.members(), nil
+			return n.poolMembers(), nil
 		}
 	}
 	return nil, noField("node", name, n.AttrNames())
 }
 
-func noField(of, name string, fields []string) error {
-	return fmt.Errorf("%s has no field %s%s", of, name, suggest.Hint(name, fields))
+func noField(owner, name string, fields []string) error {
+	return fmt.Errorf("%s has no field %s%s", owner, name, suggest.Hint(name, fields))
 }
 
 // A gpuView is the gpu that a policy sees.
@@ -77,12 +80,6 @@ type gpuView struct {
 	opaque
 	*gpu.GPU
 	node *nodeView
-}
-
-// inputs are the keys of the readings that a call has looked at. Those of a GPU other than its own have the UUID in front.
-type inputs struct {
-	own             *gpu.GPU
-	present, absent []string
 }
 
 func (g *gpuView) Type() string   { return "gpu" }
@@ -102,13 +99,13 @@ var gpuFields = map[string]func(*gpuView) starlark.Value{
 	"serial":        func(g *gpuView) starlark.Value { return starlark.String(g.Serial) },
 	"vbios_version": func(g *gpuView) starlark.Value { return starlark.String(g.VBIOSVersion) },
 	"up":            func(g *gpuView) starlark.Value { return starlark.Bool(g.Up()) },
-	"name":          func(g *gpuView) starlark.Value { return textOrNone(g.registration().Name) },
-	"pool":          func(g *gpuView) starlark.Value { return textOrNone(g.registration().Pool) },
-	"tags":          func(g *gpuView) starlark.Value { return stringList(g.registration().Tags) },
-	"workloads":     func(g *gpuView) starlark.Value { return list(g.Workloads, workloadView) },
+	"name":          func(g *gpuView) starlark.Value { return textOrNone(registrationOf(g.GPU).Name) },
+	"pool":          func(g *gpuView) starlark.Value { return textOrNone(registrationOf(g.GPU).Pool) },
+	"tags":          func(g *gpuView) starlark.Value { return stringList(registrationOf(g.GPU).Tags) },
+	"workloads":     func(g *gpuView) starlark.Value { return frozenList(g.Workloads, workloadView) },
 }
 
-func (g *gpuView) registration() gpu.Registration {
+func registrationOf(g *gpu.GPU) gpu.Registration {
 	if g.Registration == nil {
 		return gpu.Registration{}
 	}
@@ -116,7 +113,9 @@ func (g *gpuView) registration() gpu.Registration {
 }
 
 func (g *gpuView) AttrNames() []string {
-	names := slices.AppendSeq(slices.AppendSeq([]string{"health"}, maps.Keys(gpuFields)), maps.Keys(readings.Getters()))
+	names := []string{"health"}
+	names = slices.AppendSeq(names, maps.Keys(gpuFields))
+	names = slices.AppendSeq(names, maps.Keys(readings.Getters()))
 	if g.node.decision != nil {
 		names = slices.AppendSeq(names, maps.Keys(outcomeFields))
 	}
@@ -125,32 +124,41 @@ func (g *gpuView) AttrNames() []string {
 }
 
 func (g *gpuView) Attr(name string) (starlark.Value, error) {
-	if get, ok := readings.Getters()[name]; ok {
+	if get, isReading := readings.Getters()[name]; isReading {
 		value := get(g.GPU)
-		if seen := g.node.seen; seen != nil {
-			if seen.own != g.GPU {
-				name = g.UUID + "." + name
-			}
-			seen.note(name, value)
-		}
+		g.noteInput(name, value)
 		return readingView(value), nil
 	}
-	if get, ok := gpuFields[name]; ok {
+	if get, isField := gpuFields[name]; isField {
 		return get(g), nil
 	}
-	if get, ok := outcomeFields[name]; ok && g.node.decision != nil {
+	if get, isOutcome := outcomeFields[name]; isOutcome && g.node.decision != nil {
 		return get(g.node.decision.GPUs[g.UUID]), nil
 	}
-	switch {
-	case name != "health":
+	if name != "health" {
 		return nil, noField("gpu", name, g.AttrNames())
-	case g.node.report == nil:
+	}
+	if g.node.verdicts == nil {
 		return nil, errNoHealth
 	}
-	return verdictView(g.node.report.GPUs[g.UUID]), nil
+	return verdictView(g.node.verdicts.gpus[g.UUID]), nil
 }
 
-// note also notes each part of a reading with labels, since one part can go while the others stay.
+func (g *gpuView) noteInput(key string, value any) {
+	switch g.node.examined {
+	case nil:
+	case g.GPU:
+		g.node.inputs.note(key, value)
+	default:
+		g.node.inputs.note(g.UUID+"."+key, value)
+	}
+}
+
+// inputs are the keys of the readings that a site check has looked at. The key of another GPU's reading has that
+// GPU's UUID in front.
+type inputs struct{ present, absent []string }
+
+// note also notes each part of a reading with labels, since one part can become absent while the others stay.
 func (in *inputs) note(key string, value any) {
 	if slices.Contains(in.present, key) || slices.Contains(in.absent, key) {
 		return
@@ -173,7 +181,7 @@ func readingView(value any) starlark.Value {
 	case map[string]any:
 		dict := starlark.NewDict(len(v))
 		for _, label := range slices.Sorted(maps.Keys(v)) {
-			_ = dict.SetKey(starlark.String(label), readingView(v[label])) // A string can always be a key.
+			setKey(dict, label, readingView(v[label]))
 		}
 		return frozen(dict)
 	}
@@ -181,23 +189,33 @@ func readingView(value any) starlark.Value {
 }
 
 func verdictView(v health.Verdict) starlark.Value {
-	findingView := func(f health.Finding) starlark.Value {
-		return record("finding", starlark.StringDict{
-			"check": starlark.String(f.Check), "reason": starlark.String(f.Reason), "message": starlark.String(f.Message),
-			"state": starlark.String(f.State), "action": starlark.String(f.Action),
-		})
-	}
+	reasonView := func(f health.Finding) starlark.Value { return starlark.String(f.Reason) }
 	return record("health", starlark.StringDict{
-		"state": starlark.String(v.State), "action": starlark.String(v.Action),
-		"findings": list(v.Findings, findingView), "shadow_findings": list(v.Shadow, findingView),
-		"reasons": list(v.Findings, func(f health.Finding) starlark.Value { return starlark.String(f.Reason) }),
+		"state":           starlark.String(v.State),
+		"action":          starlark.String(v.Action),
+		"findings":        frozenList(v.Findings, findingView),
+		"shadow_findings": frozenList(v.Shadow, findingView),
+		"reasons":         frozenList(v.Findings, reasonView),
+	})
+}
+
+func findingView(f health.Finding) starlark.Value {
+	return record("finding", starlark.StringDict{
+		"check":   starlark.String(f.Check),
+		"reason":  starlark.String(f.Reason),
+		"message": starlark.String(f.Message),
+		"state":   starlark.String(f.State),
+		"action":  starlark.String(f.Action),
 	})
 }
 
 func workloadView(w gpu.Workload) starlark.Value {
 	fields := starlark.StringDict{
-		"kind": starlark.String(w.Kind), "allocated": starlark.Bool(w.Allocated), "gpu_instance": optionalInt(w.GPUInstance),
-		"memory_used_bytes": optionalFloat(w.MemoryBytes), "utilization_ratio": optionalFloat(w.UtilizationRatio),
+		"kind":              starlark.String(w.Kind),
+		"allocated":         starlark.Bool(w.Allocated),
+		"gpu_instance":      optionalInt(w.GPUInstance),
+		"memory_used_bytes": optionalFloat(w.MemoryBytes),
+		"utilization_ratio": optionalFloat(w.UtilizationRatio),
 	}
 	for name, value := range holderFields(&w.Holder) {
 		fields[name] = textOrNone(*value)
@@ -205,51 +223,15 @@ func workloadView(w gpu.Workload) starlark.Value {
 	return record("workload", fields)
 }
 
+// holderFields returns the texts of a holder by their names in Starlark.
 func holderFields(h *gpu.Holder) map[string]*string {
 	return map[string]*string{
-		"namespace": &h.Namespace, "pod": &h.Pod, "container": &h.Container,
-		"slurm_job": &h.SlurmJob, "user": &h.User, "account": &h.Account, "partition": &h.Partition,
+		"namespace": &h.Namespace,
+		"pod":       &h.Pod,
+		"container": &h.Container,
+		"slurm_job": &h.SlurmJob,
+		"user":      &h.User,
+		"account":   &h.Account,
+		"partition": &h.Partition,
 	}
-}
-
-func record(kind string, fields starlark.StringDict) starlark.Value {
-	return starlarkstruct.FromStringDict(starlark.String(kind), fields)
-}
-
-func frozen(v starlark.Value) starlark.Value {
-	v.Freeze()
-	return v
-}
-
-func list[T any](items []T, view func(T) starlark.Value) starlark.Value {
-	values := make([]starlark.Value, len(items))
-	for i, item := range items {
-		values[i] = view(item)
-	}
-	return frozen(starlark.NewList(values))
-}
-
-func stringList(items []string) starlark.Value {
-	return list(items, func(s string) starlark.Value { return starlark.String(s) })
-}
-
-func textOrNone(s string) starlark.Value {
-	if s == "" {
-		return starlark.None
-	}
-	return starlark.String(s)
-}
-
-func optionalInt(o gpu.Optional[int]) starlark.Value {
-	if n, ok := o.Get(); ok {
-		return starlark.MakeInt(n)
-	}
-	return starlark.None
-}
-
-func optionalFloat(o gpu.Value) starlark.Value {
-	if n, ok := o.Get(); ok {
-		return starlark.Float(n)
-	}
-	return starlark.None
 }

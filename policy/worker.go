@@ -3,7 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
-	runtime "runtime/metrics"
+	runtimemetrics "runtime/metrics"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +12,17 @@ import (
 
 var errUnstoppable = errors.New("it takes too long, and cannot be stopped")
 
-// An overrun says which bound a call has met.
+// A starlarkFunc runs Starlark on the thread that it is given.
+type starlarkFunc func(*starlark.Thread) (any, error)
+
+// An outcome is how a starlarkFunc has ended.
+type outcome struct {
+	result  any
+	err     error
+	overrun overrun
+}
+
+// An overrun says which bound a call has passed.
 type overrun int
 
 const (
@@ -21,129 +31,151 @@ const (
 	outOfTime
 )
 
-// A worker runs Starlark on a goroutine of its own, since a built-in function
-// cannot be stopped and may have to be left behind. One serves for many calls,
-// because growing a new stack costs more than a usual call does.
+// A worker runs Starlark on a goroutine of its own, since a built-in function cannot be interrupted and may have to
+// be left running. One goroutine serves many calls, because growing a new stack costs more than a usual call does.
 type worker struct {
-	print func(*starlark.Thread, string)
-	// These are nil while there is no goroutine.
-	jobs  chan job
-	done  chan outcome
-	timer *time.Timer
+	host host
+	// The other fields are nil while there is no goroutine.
+	jobs     chan job
+	outcomes chan outcome
+	timer    *time.Timer
+	print    func(*starlark.Thread, string)
 }
 
 type job struct {
 	thread *starlark.Thread
-	run    func(*starlark.Thread) (any, error)
-}
-
-type outcome struct {
-	result any
-	err    error
+	run    starlarkFunc
 }
 
 func (j job) do() (o outcome) {
 	defer func() {
-		if v := recover(); v != nil {
-			o.err = fmt.Errorf("the interpreter has failed: %v", v)
+		if cause := recover(); cause != nil {
+			o.err = fmt.Errorf("the interpreter has failed: %v", cause)
 		}
 	}()
-	o.result, o.err = j.run(j.thread)
-	return o
+	result, err := j.run(j.thread)
+	return outcome{result: result, err: err}
 }
 
-func (w *worker) start() {
-	jobs, done := make(chan job, 1), make(chan outcome, 1)
-	w.jobs, w.done, w.timer = jobs, done, time.NewTimer(time.Hour)
-	go func() {
-		for j := range jobs {
-			done <- j.do()
-		}
-	}()
-}
-
-// stop lets the goroutine end. The worker can be used again.
-func (w *worker) stop() {
-	if w.jobs != nil {
-		close(w.jobs)
-		w.timer.Stop()
-		w.jobs, w.done, w.timer = nil, nil, nil
-	}
-}
-
-// run runs f within bounds. If f is left running, stuck is true until it ends.
-func (w *worker) run(b bounds, stuck *atomic.Bool, f func(*starlark.Thread) (any, error)) (any, overrun, error) {
-	if w.jobs == nil {
-		w.start()
-	}
-	t := &starlark.Thread{Print: w.print}
-	t.SetMaxExecutionSteps(b.steps)
-	if b.time > live.call.time {
-		defer limitMemory(t)()
-	}
-	w.jobs <- job{t, f}
-	for stage, wait := range [...]time.Duration{b.time, grace, grace} {
-		cancelled := stage == 2
-		if cancelled {
-			t.Cancel("it takes too long")
-		}
-		w.timer.Reset(wait)
-		select {
-		case o := <-w.done:
-			switch {
-			case o.err != nil && cancelled:
-				return nil, outOfTime, o.err
-			case o.err != nil && t.ExecutionSteps() >= b.steps:
-				return nil, outOfSteps, o.err
-			}
-			return o.result, withinBounds, o.err
-		case <-w.timer.C:
-		}
-	}
-	done := w.done
-	w.stop()
-	stuck.Store(true)
-	go func() {
-		<-done
-		stuck.Store(false)
-	}()
-	return nil, outOfTime, errUnstoppable
-}
-
-const maxHeapGrowth = 64 << 20
-
-// limitMemory cancels a thread when the heap has grown by too much. A list that
-// doubles in a loop takes all memory in few steps, and in a few seconds.
-func limitMemory(t *starlark.Thread) (stop func()) {
-	heap := func() uint64 {
-		sample := []runtime.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-		runtime.Read(sample)
-		return sample[0].Value.Uint64()
-	}
-	limit, ended, tick := heap()+maxHeapGrowth, make(chan struct{}), time.NewTicker(5*time.Millisecond)
-	go func() {
-		defer tick.Stop()
-		for {
-			select {
-			case <-ended:
-				return
-			case <-tick.C:
-				if heap() > limit {
-					t.Cancel("it takes too much memory")
-				}
-			}
-		}
-	}()
-	return func() { close(ended) }
-}
-
-// once runs one thing that is no rule.
-func (p *Policy) once(b bounds, f func(*starlark.Thread) (any, error)) (any, overrun, error) {
-	w := worker{print: p.print}
+// runOnce runs something that is not part of a round.
+func runOnce(h host, b bounds, f starlarkFunc) outcome {
+	w := worker{host: h}
 	defer w.stop()
 	return w.run(b, new(atomic.Bool), f)
 }
 
-func (p *Policy) print(t *starlark.Thread, message string) {
-	p.log.Debug("printed by the policy", "at", t.CallFrame(1).Pos.String(), "text", shortened(message))
+func (w *worker) start() {
+	jobs := make(chan job, 1)
+	outcomes := make(chan outcome, 1)
+	go func() {
+		for j := range jobs {
+			outcomes <- j.do()
+		}
+	}()
+	w.jobs = jobs
+	w.outcomes = outcomes
+	w.timer = time.NewTimer(time.Hour)
+
+	h := w.host
+	w.print = func(thread *starlark.Thread, text string) {
+		h.print(callerOf(thread).String(), shortened(text))
+	}
+}
+
+// stop lets the goroutine end. The worker can be used again.
+func (w *worker) stop() {
+	if w.jobs == nil {
+		return
+	}
+	close(w.jobs)
+	w.timer.Stop()
+	*w = worker{host: w.host}
+}
+
+// run runs f within bounds. If f has to be left running, stuck is true until it ends.
+func (w *worker) run(b bounds, stuck *atomic.Bool, f starlarkFunc) outcome {
+	if w.jobs == nil {
+		w.start()
+	}
+	thread := &starlark.Thread{Print: w.print}
+	thread.SetMaxExecutionSteps(b.steps)
+	// A live call is too short to be worth watching.
+	if b.time > liveLimits.call.time {
+		stopWatching := watchMemory(thread)
+		defer stopWatching()
+	}
+	w.jobs <- job{thread: thread, run: f}
+
+	o, ended := w.await(b.time)
+	if !ended {
+		// This is a wait of its own, so that it begins only when the process runs again.
+		o, ended = w.await(grace)
+	}
+	if ended {
+		if o.err != nil && thread.ExecutionSteps() >= b.steps {
+			o.overrun = outOfSteps
+		}
+		return o
+	}
+
+	thread.Cancel("it takes too long")
+	o, ended = w.await(w.host.stopTimeout())
+	if !ended {
+		w.abandon(stuck)
+		return outcome{err: errUnstoppable, overrun: outOfTime}
+	}
+	if o.err != nil {
+		o.overrun = outOfTime
+	}
+	return o
+}
+
+func (w *worker) await(timeout time.Duration) (o outcome, ended bool) {
+	w.timer.Reset(timeout)
+	select {
+	case o := <-w.outcomes:
+		return o, true
+	case <-w.timer.C:
+		return outcome{}, false
+	}
+}
+
+// abandon gives up on the running job. A child process ends here. Any other process leaves the goroutine running.
+func (w *worker) abandon(stuck *atomic.Bool) {
+	w.host.abandon()
+	outcomes := w.outcomes
+	w.stop()
+	stuck.Store(true)
+	go func() {
+		<-outcomes
+		stuck.Store(false)
+	}()
+}
+
+// watchMemory cancels a thread when the heap has grown by too much. A list that doubles in a loop takes all memory
+// in few steps, and in a few seconds.
+func watchMemory(thread *starlark.Thread) (stop func()) {
+	limit := heapBytes() + maxHeapGrowth
+	stopped := make(chan struct{})
+	ticker := time.NewTicker(5 * time.Millisecond)
+	go func() {
+		defer ticker.Stop()
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-ticker.C:
+				if heapBytes() > limit {
+					thread.Cancel("it takes too much memory")
+				}
+			}
+		}
+	}()
+	return func() { close(stopped) }
+}
+
+func heapBytes() uint64 {
+	sample := []runtimemetrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	runtimemetrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

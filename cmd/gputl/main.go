@@ -5,6 +5,10 @@ import (
 	"os"
 
 	"github.com/gputl/gputl/internal/cli"
+	"github.com/gputl/gputl/policy"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() {
+	policy.Isolate()
+	os.Exit(cli.Main(os.Args[1:]))
+}

@@ -6,10 +6,13 @@ import (
 	"os"
 
 	"github.com/gputl/gputl/internal/daemon/service"
+	"github.com/gputl/gputl/policy"
 )
 
 func main() {
-	app, f := newApp()
+	policy.Isolate()
+
+	app, flags := newApp()
 	if _, err := app.Parse(os.Args[1:]); err != nil {
 		hint := "try --help"
 		if text := err.Error(); text == "unexpected false" || text == "unexpected true" {
@@ -18,8 +21,8 @@ func main() {
 		fmt.Fprintf(os.Stderr, "gputld: %v; %s\n", err, hint)
 		os.Exit(2)
 	}
-	logger := f.log.New()
-	if err := service.Run(&f.Flags, logger); err != nil {
+	logger := flags.log.New()
+	if err := service.Run(&flags.Flags, logger); err != nil {
 		logger.Error("cannot run", "err", err)
 		os.Exit(1)
 	}

@@ -10,12 +10,16 @@ import (
 	"github.com/gputl/gputl/internal/cli"
 	"github.com/gputl/gputl/internal/dev/fakenvml"
 	. "github.com/gputl/gputl/internal/dev/testkit"
+	"github.com/gputl/gputl/policy"
 )
 
 var nvml *fakenvml.Object
 
-// The test binary is also the daemon, so that the race detector sees that too.
-const asDaemon, asCLI = "GPUTL_TEST_AS_DAEMON", "GPUTL_TEST_AS_CLI"
+// With one of these variables set, the test binary acts as gputld or gputl, so that the race detector sees them too.
+const (
+	asDaemon = "GPUTL_TEST_AS_DAEMON"
+	asCLI    = "GPUTL_TEST_AS_CLI"
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asDaemon) != "" {
@@ -23,6 +27,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	if os.Getenv(asCLI) != "" {
+		policy.Isolate()
 		os.Exit(cli.Main(os.Args[1:]))
 	}
 	dir := Must(os.MkdirTemp("", "fakenvml"))
@@ -50,10 +55,14 @@ func startOnFake(t testing.TB, args ...string) (*Daemon, *fakenvml.Library) {
 	return d, lib
 }
 
-// gputl returns all that a command prints, whether or not it fails.
-func gputl(t testing.TB, args ...string) string {
+func gputlCommand(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.Command(Must(os.Executable()), args...)
 	cmd.Env = append(os.Environ(), asCLI+"=1", "GORACE=atexit_sleep_ms=0", "GPUTLD_STATE_DIR="+t.TempDir())
-	out, _ := cmd.CombinedOutput()
+	return cmd
+}
+
+// gputl returns all that a command prints, whether or not it fails.
+func gputl(t testing.TB, args ...string) string {
+	out, _ := gputlCommand(t, args...).CombinedOutput()
 	return string(out)
 }

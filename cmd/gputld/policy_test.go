@@ -15,9 +15,12 @@ import (
 
 func TestRegistrationsAndSettingsOutlastAKill(t *testing.T) {
 	t.Parallel()
-	state, policy := statedir.Dir(ShortTempDir(t)), t.TempDir()
-	WriteFile(policy, "a.gsky", `advice("cap", lambda gpu: recommend("cap", power_limit_watts = 300) if gpu.pool == "batch" else None)`)
-	args, socket := []string{"--state.dir=" + string(state), "--policy.dir=" + policy, "--policy.allow-apply"}, "--server="+state.Socket()
+	state := statedir.Dir(ShortTempDir(t))
+	policy := t.TempDir()
+	WriteFile(policy, "a.gsky",
+		`advice("cap", lambda gpu: recommend("cap", power_limit_watts = 300) if gpu.pool == "batch" else None)`)
+	args := []string{"--state.dir=" + string(state), "--policy.dir=" + policy, "--policy.allow-apply"}
+	socket := "--server=" + state.Socket()
 	d, lib := startOnFake(t, args...)
 	lib.GPU(2).SetAll(map[string]int64{"power.limit": 650000, "field.190": 650000})
 	gputl(t, socket, "register", "2", "--name=kept", "--pool=batch")
@@ -45,7 +48,7 @@ func TestHangupReloads(t *testing.T) {
 	Check(d.Cmd.Process.Signal(syscall.SIGHUP))
 	Eventually(t, "it has loaded twice", func() bool { return strings.Count(d.Log(), "loaded the policy") == 2 })
 	d.Await(t, "gpu_node_health_state state=healthy", 1)
-	// Which bound it meets first depends on the machine.
+	// Which bound the loop passes first depends on the machine.
 	overrun := regexp.MustCompile(`a.gsky:1:1: (too many steps|it takes too long)`)
 	Eventually(t, "the loop is logged with its line", func() bool { return overrun.MatchString(d.Log()) })
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/alecthomas/kingpin/v2"
+
 	"github.com/gputl/gputl/internal/api"
 	"github.com/gputl/gputl/internal/cli/policycheck"
 	"github.com/gputl/gputl/internal/render/text"
@@ -14,33 +16,49 @@ import (
 func declarePolicy(d declarer) {
 	parent := d.command(manage, "policy", "Check and test a policy, and see what it makes of the GPUs.",
 		"policy check examples/policies", "policy pools", "policy explain 0")
+	declarePolicyCheck(d, parent)
+	declarePolicyTest(d, parent)
+	declarePolicyPools(d, parent)
+	declarePolicyExplain(d, parent)
+}
 
-	cmd := subcommand(parent, "check", "Find the mistakes in a policy folder. Needs no gputld.", "policy check /etc/gputl/policy")
-	checked := cmd.Arg("dir", "The folder, or one of its files.").Required().String()
+func declarePolicyCheck(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "check", "Find the mistakes in a policy folder. Needs no gputld.",
+		"policy check /etc/gputl/policy")
+	dir := cmd.Arg("dir", "The folder, or one of its files.").Required().String()
 	strict := cmd.Flag("strict", "Exit 1 for a warning too: a rule that fails on a made-up GPU.").Bool()
-	d.does(cmd, func(e *env) error { return checkPolicy(e, *checked, *strict) })
+	d.does(cmd, func(e *env) error { return checkPolicy(e, *dir, *strict) })
+}
 
-	cmd = subcommand(parent, "test", "Run a policy folder's *_test.gsky files. Needs no gputld.", "policy test /etc/gputl/policy")
-	tested := cmd.Arg("dir", "The folder, or one of its test files.").Required().String()
-	d.does(cmd, func(e *env) error { return testPolicy(e, *tested) })
+func declarePolicyTest(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "test", "Run a policy folder's *_test.gsky files. Needs no gputld.",
+		"policy test /etc/gputl/policy")
+	dir := cmd.Arg("dir", "The folder, or one of its test files.").Required().String()
+	d.does(cmd, func(e *env) error { return testPolicy(e, *dir) })
+}
 
-	cmd = subcommand(parent, "pools", "List the pools, with their GPUs best first.",
-		"policy pools", "policy pools examples/policies --sim.gpus H100:4,T4", "policy pools examples/policies --smi.report nvidia-smi.txt")
-	pooled := declareSubject(cmd)
+func declarePolicyPools(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "pools", "List the pools, with their GPUs best first.",
+		"policy pools",
+		"policy pools examples/policies --sim.gpus H100:4,T4",
+		"policy pools examples/policies --smi.report nvidia-smi.txt")
+	subject := declareSubject(cmd)
 	d.does(cmd, func(e *env) error {
-		list, err := pooled.list(e)
+		list, err := subject.list(e)
 		if err != nil {
 			return err
 		}
 		return e.report(list.Policy, func(p *printer) { printPools(p, list) })
 	})
+}
 
-	cmd = subcommand(parent, "explain", "Say why each pool admits or refuses a GPU.",
+func declarePolicyExplain(d declarer, parent *kingpin.CmdClause) {
+	cmd := subcommand(parent, "explain", "Say why each pool admits or refuses a GPU.",
 		"policy explain 0", "policy explain 0 examples/policies --smi.report nvidia-smi.txt")
 	id := d.gpuArg(cmd, "Index, UUID or PCI address of the GPU.").Required().String()
-	explained := declareSubject(cmd)
+	subject := declareSubject(cmd)
 	d.does(cmd, func(e *env) error {
-		list, err := explained.list(e)
+		list, err := subject.list(e)
 		if err != nil {
 			return err
 		}
@@ -54,31 +72,36 @@ func declarePolicy(d declarer) {
 
 func checkPolicy(e *env, dir string, strict bool) error {
 	result := policycheck.Check(dir)
-	err := e.report(result, func(p *printer) {
-		for _, warning := range result.Warnings {
-			warn(warning)
-		}
-		if c := result.Contents; len(result.Errors) == 0 {
-			if len(result.Warnings) == 0 {
-				p.line(green, "The policy is valid.")
-			} else {
-				p.line(yellow, "The policy loads, but some of its rules fail (%d).", len(result.Warnings))
-			}
-			for _, part := range []struct {
-				label string
-				names []string
-			}{{"Files", c.Files}, {"Pools", c.Pools}, {"Checks", c.Checks}, {"Advice", c.Advice}} {
-				p.wrap(fmt.Sprintf("  %-8s", part.label), cell{text: text.OrDash(strings.Join(part.names, ", "))})
-			}
-		}
-	})
-	if len(result.Errors) > 0 || strict && len(result.Warnings) > 0 {
-		for _, mistake := range result.Errors {
-			complain(mistake)
-		}
+	reportErr := e.report(result, func(p *printer) { printPolicyCheck(p, result) })
+	for _, mistake := range result.Errors {
+		complain(mistake)
+	}
+	warningsCount := strict && len(result.Warnings) > 0
+	if len(result.Errors) > 0 || warningsCount {
 		return exit{status: 1}
 	}
-	return err
+	return reportErr
+}
+
+func printPolicyCheck(p *printer, result policycheck.Checked) {
+	for _, warning := range result.Warnings {
+		warn(warning)
+	}
+	if len(result.Errors) > 0 {
+		return
+	}
+	if len(result.Warnings) == 0 {
+		p.line(green, "The policy is valid.")
+	} else {
+		p.line(yellow, "The policy loads, but some of its rules fail (%d).", len(result.Warnings))
+	}
+	printNames := func(label string, names []string) {
+		p.wrap(fmt.Sprintf("  %-8s", label), cell{text: text.OrDash(strings.Join(names, ", "))})
+	}
+	printNames("Files", result.Files)
+	printNames("Pools", result.Pools)
+	printNames("Checks", result.Checks)
+	printNames("Advice", result.Advice)
 }
 
 func testPolicy(e *env, dir string) error {
@@ -86,59 +109,66 @@ func testPolicy(e *env, dir string) error {
 	if err != nil {
 		return err
 	}
-	results, failed := loaded.Test(policycheck.Sound), 0
+	results := loaded.Test(policycheck.Sound)
 	if len(results) == 0 {
 		return fmt.Errorf("%s has no *_test.gsky file", dir)
 	}
-	for _, r := range results {
-		if r.Error != "" {
+	failed := 0
+	for _, result := range results {
+		if result.Error != "" {
 			failed++
 		}
 	}
-	err = e.report(map[string]any{"tests": results, "passed": len(results) - failed, "failed": failed}, func(p *printer) {
-		for _, r := range results {
-			if r.Error != "" {
-				p.line(red, "FAIL %s", text.Join(" in ", r.Name, r.File))
-				p.write("  " + safe(r.Error) + "\n") // On one line, for editors.
-			}
-			for _, text := range r.Printed {
-				p.wrap("  "+r.Name+": ", cell{text, dim})
-			}
-		}
-		if failed > 0 {
-			p.line(red, "Tests: %d failed, %d passed.", failed, len(results)-failed)
-		} else {
-			p.line(green, "Tests: %d passed.", len(results))
-		}
-	})
+	summary := map[string]any{"tests": results, "passed": len(results) - failed, "failed": failed}
+	reportErr := e.report(summary, func(p *printer) { printPolicyTests(p, results, failed) })
 	if failed > 0 {
 		return exit{status: 1}
 	}
-	return err
+	return reportErr
+}
+
+func printPolicyTests(p *printer, results []policy.TestResult, failed int) {
+	for _, result := range results {
+		if result.Error != "" {
+			p.line(red, "FAIL %s", text.Join(" in ", result.Name, result.File))
+			// The error is not wrapped, so that an editor can jump to its position.
+			p.write("  " + safe(result.Error) + "\n")
+		}
+		for _, line := range result.Printed {
+			p.wrap("  "+result.Name+": ", cell{text: line, style: dim})
+		}
+	}
+	if failed > 0 {
+		p.line(red, "Tests: %d failed, %d passed.", failed, len(results)-failed)
+	} else {
+		p.line(green, "Tests: %d passed.", len(results))
+	}
 }
 
 var errNoPolicy = errors.New("gputld has no policy; start it with --policy.dir")
 
 func printPools(p *printer, list api.GPUList) {
 	printWarnings(p, list)
+	if len(list.Policy.Pools) == 0 {
+		p.line(plain, "The policy defines no pool.")
+		return
+	}
 	var rows [][]cell
 	for _, pool := range list.Policy.Pools {
-		rows = append(rows, cells(pool.Name, fmt.Sprintf("%d/%d", len(pool.Members), len(list.GPUs)), text.OrDash(text.Names(list, pool.Members...))))
+		eligible := fmt.Sprintf("%d/%d", len(pool.Members), len(list.GPUs))
+		rows = append(rows, cells(pool.Name, eligible, text.OrDash(text.Names(list, pool.Members...))))
 	}
-	if len(rows) == 0 {
-		p.line(plain, "The policy defines no pool.")
-	} else {
-		p.table([]string{"POOL", "ELIGIBLE", "GPUS, BEST FIRST"}, rows, 2, 0)
-	}
-	var left []string
+	p.table([]string{"POOL", "ELIGIBLE", "GPUS, BEST FIRST"}, rows, 2, 0)
+
+	var inNoPool []string
 	for i := range list.GPUs {
-		if g := &list.GPUs[i]; len(rows) > 0 && g.EligibleFor() == nil {
-			left = append(left, g.UUID)
+		if g := &list.GPUs[i]; g.EligibleFor() == nil {
+			inNoPool = append(inNoPool, g.UUID)
 		}
 	}
-	if left != nil {
+	if len(inNoPool) > 0 {
 		p.blank()
-		p.line(yellow, "In no pool: %s. gputl policy explain ID says why.", text.Names(list, left...))
+		p.line(yellow, "In no pool: %s. gputl policy explain ID says why.", text.Names(list, inNoPool...))
 	}
 }
 
@@ -156,7 +186,8 @@ func printExplanation(p *printer, list api.GPUList, g *api.GPU) {
 		return
 	}
 	for _, a := range g.Policy.Pools {
-		if p.blank(); a.Eligible {
+		p.blank()
+		if a.Eligible {
 			p.line(green, "%s: admitted", a.Pool)
 		} else {
 			p.line(yellow, "%s: refused", a.Pool)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -51,6 +52,8 @@ type Daemon struct {
 	httpapi.Parts
 	server     *httpapi.Server
 	stopPolicy context.CancelFunc
+	// policyRunning lasts until the policy has stopped, and its child process has ended.
+	policyRunning sync.WaitGroup
 }
 
 // Start starts the parts and connects them. It opens no listener: see [Daemon.Serve] and [Daemon.Handler].
@@ -82,7 +85,7 @@ func Start(config Config) (*Daemon, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	d.stopPolicy = cancel
 	if d.Policy != nil {
-		go d.Policy.Run(ctx, d.Monitor)
+		d.policyRunning.Go(func() { d.Policy.Run(ctx, d.Monitor) })
 	}
 	d.server = &httpapi.Server{Parts: d.Parts, Options: config.HTTP, Hostname: config.Hostname, Log: config.Log}
 	return d, nil
@@ -159,6 +162,7 @@ func (d *Daemon) Close(ctx context.Context) error {
 		_ = d.Monitor.Close() // The monitor logs any trouble with its file.
 		d.Registry.Close()
 		d.Optimizer.Close()
+		d.policyRunning.Wait()
 	}()
 	select {
 	case <-stored:

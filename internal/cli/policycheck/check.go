@@ -1,61 +1,89 @@
 package policycheck
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/base/child"
 	"github.com/gputl/gputl/policy"
 )
+
+// maxFailedRules ends the trials early, so that a policy full of endless loops does not take long to check.
+const maxFailedRules = 20
 
 // Checked is the outcome of Check.
 type Checked struct {
 	policy.Contents
 	Errors []string `json:"errors"`
-	// Warnings are of the rules that fail on some made-up GPU.
+	// Warnings are about the rules that fail on some made-up GPU.
 	Warnings []string `json:"warnings"`
 }
 
 // Check compiles a policy folder, looks for misspelt fields, and tries each rule.
 func Check(dir string) Checked {
-	c := Checked{Errors: []string{}, Warnings: []string{}}
-	var trial string
-	var failed []string
-	p, err := policy.Load(dir, policy.WithFailureFunc(func(rule string, err error) {
-		if !slices.Contains(failed, rule) {
-			failed, c.Warnings = append(failed, rule), append(c.Warnings, fmt.Sprintf("%v (rule %s, on %s)", err, rule, trial))
-		}
-	}))
+	c := checker{result: Checked{Errors: []string{}, Warnings: []string{}}, failedRules: map[string]bool{}}
+	p, err := policy.Load(dir, policy.WithFailureFunc(c.noteFailure))
 	if err != nil {
-		c.Errors = append(c.Errors, err.Error())
-		return c
+		c.addError(err.Error())
+		return c.result
 	}
-	if c.Contents = p.Contents(); len(c.Files) == 0 {
-		c.Errors = append(c.Errors, dir+" has no .gsky or .star file")
+	c.result.Contents = p.Contents()
+	if len(c.result.Files) == 0 {
+		c.addError(dir + " has no .gsky or .star file")
 	}
 	for _, mistake := range p.Mistakes() {
-		c.Errors = append(c.Errors, mistake.Error())
+		c.addError(mistake.Error())
 	}
-	if len(c.Errors) > 0 {
-		return c
+	if len(c.result.Errors) > 0 {
+		return c.result
 	}
 
-	bare := Sound("H100")
-	bare.Readings = gpu.Readings{Memory: bare.Readings.Memory}
-	for _, t := range []struct {
-		about string
-		gpu   gpu.GPU
-	}{{"an H100", Sound("H100")}, {"a GeForce card", Sound("RTX 5070 Ti")}, {"a GPU that tells only its memory, as some virtual ones do", bare}} {
-		for _, pool := range append([]string{""}, c.Pools...) {
-			trial, t.gpu.Registration = t.about, &gpu.Registration{Pool: pool}
-			if report, err := judge(p, &gpu.Snapshot{Time: time.Now(), GPUs: []gpu.GPU{t.gpu}}); err == nil && len(failed) < maxWarnings {
-				p.Decide(report)
-			}
-		}
-	}
-	return c
+	sparse := Sound("H100")
+	sparse.Readings = gpu.Readings{Memory: sparse.Readings.Memory}
+	c.try(p, "an H100", Sound("H100"))
+	c.try(p, "a GeForce card", Sound("RTX 5070 Ti"))
+	c.try(p, "a GPU that tells only its memory, as some virtual ones do", sparse)
+	return c.result
 }
 
-// maxWarnings keeps a policy full of endless loops from taking long to check.
-const maxWarnings = 20
+type checker struct {
+	result Checked
+	// trial describes the GPU that is being tried.
+	trial string
+	// failedRules has an entry for each rule that has been reported. The entry is true if that was as an error.
+	failedRules map[string]bool
+}
+
+func (c *checker) addError(message string) { c.result.Errors = append(c.result.Errors, message) }
+
+// try runs the rules on a GPU that is registered in no pool, and then in each pool in turn.
+func (c *checker) try(p *policy.Policy, description string, g gpu.GPU) {
+	c.trial = description
+	for _, pool := range append([]string{""}, c.result.Pools...) {
+		if len(c.failedRules) >= maxFailedRules {
+			return
+		}
+		g.Registration = &gpu.Registration{Pool: pool}
+		report, err := evaluate(p, &gpu.Snapshot{Time: time.Now(), GPUs: []gpu.GPU{g}})
+		if err == nil {
+			p.Decide(report)
+		}
+	}
+}
+
+// noteFailure reports a rule's first failure as a warning. A rule that had to be stopped by force is an error.
+func (c *checker) noteFailure(rule string, err error) {
+	ranAway := errors.Is(err, child.ErrTimeout) || errors.Is(err, child.ErrOutOfMemory)
+	message := fmt.Sprintf("%v (rule %s, on %s)", err, rule, c.trial)
+	isError, reported := c.failedRules[rule]
+	switch {
+	case ranAway && !isError:
+		c.addError(message)
+		c.failedRules[rule] = true
+	case !reported:
+		c.result.Warnings = append(c.result.Warnings, message)
+		c.failedRules[rule] = false
+	}
+}

@@ -45,17 +45,19 @@ func read(source gpu.Source) *gpu.Snapshot {
 	return sampler.Snapshot()
 }
 
-func decide(dir string, s *gpu.Snapshot) (api.GPUList, error) {
+func decide(dir string, snapshot *gpu.Snapshot) (api.GPUList, error) {
 	var failures []api.RuleFailure
-	p, err := policy.Load(dir, policy.WithFailureFunc(func(rule string, err error) {
-		if !slices.ContainsFunc(failures, func(f api.RuleFailure) bool { return f.Rule == rule }) {
+	noteFirstFailure := func(rule string, err error) {
+		noted := slices.ContainsFunc(failures, func(f api.RuleFailure) bool { return f.Rule == rule })
+		if !noted {
 			failures = append(failures, api.RuleFailure{Rule: rule, Count: 1, Error: err.Error(), Time: time.Now()})
 		}
-	}))
+	}
+	p, err := policy.Load(dir, policy.WithFailureFunc(noteFirstFailure))
 	if err != nil {
 		return api.GPUList{}, err
 	}
-	report, err := judge(p, s)
+	report, err := evaluate(p, snapshot)
 	if err != nil {
 		return api.GPUList{}, err
 	}
@@ -65,12 +67,13 @@ func decide(dir string, s *gpu.Snapshot) (api.GPUList, error) {
 	return list, nil
 }
 
-func judge(p *policy.Policy, s *gpu.Snapshot) (*health.Report, error) {
+// evaluate gives the verdicts on one snapshot, with the policy's checks and settings.
+func evaluate(p *policy.Policy, snapshot *gpu.Snapshot) (*health.Report, error) {
 	rules := health.WithRules(p.HealthRules())
-	if s.Driver.Saved {
-		return health.Review(s, nil, rules)
+	if snapshot.Driver.Saved {
+		return health.Review(snapshot, nil, rules)
 	}
-	return health.Rehearse(s, nil, 0, rules)
+	return health.Rehearse(snapshot, nil, 0, rules)
 }
 
 // Sound returns an idle GPU with nothing wrong. A model that cannot be simulated is an H100 under that name.

@@ -1,0 +1,93 @@
+package policy
+
+import (
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+)
+
+// declarations are all that a policy's files have declared. They hold no Starlark value and no function, so that a
+// child process can send them to its parent.
+type declarations struct {
+	// rules lists the pools, checks and pieces of advice together. A rule's id is its index here.
+	rules  []rule
+	pools  []pool
+	checks []siteCheck
+	advice []rule
+
+	tunings      map[string]health.Tuning
+	xids         map[int]health.XidRule
+	expectations []expectation
+
+	// mistakes are those of [Policy.Mistakes].
+	mistakes []error
+}
+
+// A rule is a pool, a site check or a piece of advice.
+type rule struct {
+	id   ruleID
+	kind ruleKind
+	name string
+	// at is the file, line and column of the declaration.
+	at string
+}
+
+type ruleID int
+
+const noRule ruleID = -1
+
+// A ruleKind is the name of the Starlark function that declares such a rule.
+type ruleKind string
+
+const (
+	poolRule   ruleKind = "pool"
+	checkRule  ruleKind = "health_check"
+	adviceRule ruleKind = "advice"
+)
+
+// An expectation is what expect declares.
+type expectation struct {
+	models    models
+	gpus      gpu.Optional[int]
+	nvLinks   gpu.Optional[int]
+	pcieWidth gpu.Optional[int]
+	ecc       gpu.Flag
+}
+
+// namesOf never returns nil, since JSON must show an empty list as [].
+func (d *declarations) namesOf(kind ruleKind) []string {
+	names := []string{}
+	for _, r := range d.rules {
+		if r.kind == kind {
+			names = append(names, r.name)
+		}
+	}
+	return names
+}
+
+// hasFunctions reports whether an evaluation may have to call any Starlark.
+func (d *declarations) hasFunctions() bool {
+	for i := range d.pools {
+		if d.pools[i].hasFunctions() {
+			return true
+		}
+	}
+	return len(d.checks) > 0 || len(d.advice) > 0
+}
+
+// healthRules returns rules whose site checks get their results from round.
+func (d *declarations) healthRules(round *checkRound) health.Rules {
+	rules := health.Rules{Tunings: d.tunings, Xids: d.xids}
+	for i := range d.checks {
+		rules.Checks = append(rules.Checks, boundCheck{siteCheck: &d.checks[i], round: round})
+	}
+	for _, x := range d.expectations {
+		rules.Expectations = append(rules.Expectations, health.Expectation{
+			Applies:   x.models.include,
+			GPUs:      x.gpus,
+			NVLinks:   x.nvLinks,
+			PCIeWidth: x.pcieWidth,
+			ECC:       x.ecc,
+		})
+	}
+	return rules
+}

@@ -1,0 +1,204 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"go.starlark.net/starlark"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/health"
+	"github.com/gputl/gputl/internal/base/product"
+	"github.com/gputl/gputl/internal/base/suggest"
+)
+
+// An unpacker checks one argument, and stores it in a Go variable.
+type unpacker func(starlark.Value) error
+
+func (u unpacker) Unpack(v starlark.Value) error { return u(v) }
+
+func finiteNumber(v starlark.Value) (float64, error) {
+	n, isNumber := starlark.AsFloat(v)
+	switch {
+	case !isNumber:
+		return 0, fmt.Errorf("got %s, want a number", v.Type())
+	case math.IsNaN(n) || math.IsInf(n, 0):
+		return 0, fmt.Errorf("it cannot be %g", n)
+	}
+	return n, nil
+}
+
+func numberBetween(v starlark.Value, lowest, highest float64) (float64, error) {
+	n, err := finiteNumber(v)
+	if err != nil {
+		return 0, err
+	}
+	if n < lowest || n > highest {
+		return 0, fmt.Errorf("it is from %.0f to %.0f, not %g", lowest, highest, n)
+	}
+	return n, nil
+}
+
+func number(into *gpu.Value, lowest, highest float64) unpacker {
+	return func(v starlark.Value) error {
+		n, err := numberBetween(v, lowest, highest)
+		if err != nil {
+			return err
+		}
+		*into = gpu.Some(n)
+		return nil
+	}
+}
+
+func wholeNumber(into *gpu.Optional[int], lowest, highest float64) unpacker {
+	return func(v starlark.Value) error {
+		n, err := numberBetween(v, lowest, highest)
+		if err != nil {
+			return err
+		}
+		if n != math.Trunc(n) {
+			return fmt.Errorf("got %v, want a whole number", n)
+		}
+		*into = gpu.Some(int(n))
+		return nil
+	}
+}
+
+func xidCode(into *gpu.Optional[int]) unpacker { return wholeNumber(into, 1, 999) }
+
+func flag(into *gpu.Flag) unpacker {
+	return func(v starlark.Value) error {
+		on, isBool := v.(starlark.Bool)
+		if !isBool {
+			return fmt.Errorf("got %s, want True or False", v.Type())
+		}
+		*into = gpu.Some(bool(on))
+		return nil
+	}
+}
+
+const maxDuration = 30 * 24 * time.Hour
+
+func duration(into *time.Duration) unpacker {
+	return func(v starlark.Value) error {
+		text, _ := starlark.AsString(v)
+		length, err := parseDuration(text)
+		if err != nil || length < 0 || length > maxDuration {
+			return fmt.Errorf(`got %.40s, want a time such as "90s", "5m" or "2h", up to "30d"`, v.String())
+		}
+		*into = length
+		return nil
+	}
+}
+
+// parseDuration takes Go's form, which has fractions, and Prometheus's form, which has days.
+func parseDuration(text string) (time.Duration, error) {
+	if length, err := time.ParseDuration(text); err == nil {
+		return length, nil
+	}
+	length, err := model.ParseDuration(text)
+	return time.Duration(length), err
+}
+
+// oneOf reads one of a few words.
+func oneOf[T ~string](into *T, choices []T) unpacker {
+	return func(v starlark.Value) error {
+		text, _ := starlark.AsString(v)
+		if slices.Contains(choices, T(text)) {
+			*into = T(text)
+			return nil
+		}
+		var words []string
+		for _, choice := range choices {
+			words = append(words, string(choice))
+		}
+		return fmt.Errorf("it cannot be %.40s%s", v.String(), suggest.Hint(text, words))
+	}
+}
+
+func action(into *health.Action) unpacker { return oneOf(into, health.Actions()) }
+
+func state(into *health.State) unpacker { return oneOf(into, health.States()) }
+
+// listOf reads a list or a tuple.
+func listOf[T any](into *[]T, unpackerOf func(*T) unpacker) unpacker {
+	return func(v starlark.Value) error {
+		sequence, isSequence := v.(starlark.Sequence)
+		if !isSequence || v.Type() == "dict" {
+			return fmt.Errorf("got %s, want a list", v.Type())
+		}
+		items := []T{}
+		for element := range starlark.Elements(sequence) {
+			var item T
+			if err := unpackerOf(&item).Unpack(element); err != nil {
+				return err
+			}
+			items = append(items, item)
+		}
+		*into = items
+		return nil
+	}
+}
+
+// plain reads a type that Starlark can unpack by itself, such as a string.
+func plain[T any](into *T) unpacker {
+	return func(v starlark.Value) error { return starlark.UnpackArg(v, into) }
+}
+
+// models are names of products. Nil stands for every GPU.
+type models []string
+
+func (m *models) Unpack(v starlark.Value) error {
+	var names []string
+	if err := listOf(&names, plain).Unpack(v); err != nil {
+		return err
+	}
+	hasEmptyName := slices.ContainsFunc(names, func(name string) bool { return !product.IsName(name) })
+	if len(names) == 0 || hasEmptyName {
+		return errors.New("it is empty, or has an empty name; leave it out to mean every model")
+	}
+	*m = names
+	return nil
+}
+
+func (m models) include(model string) bool {
+	return m == nil || slices.ContainsFunc(m, func(name string) bool { return product.Is(model, name) })
+}
+
+// ruleFunction reads a function that can be called with a GPU, or with a GPU and a node.
+func ruleFunction(into **starlark.Function) unpacker {
+	return func(v starlark.Value) error {
+		f, isFunction := v.(*starlark.Function)
+		if !isFunction {
+			return fmt.Errorf("got %s, want a def or a lambda", v.Type())
+		}
+		required := 0
+		for i := range positionalCount(f) {
+			if f.ParamDefault(i) == nil {
+				required++
+			}
+		}
+		takesGPU := positionalCount(f) > 0 || f.HasVarargs()
+		if !takesGPU || required > 2 {
+			return fmt.Errorf("%s must take (gpu, node)", f.Name())
+		}
+		*into = f
+		return nil
+	}
+}
+
+// positionalCount is how many named parameters of a function can be given by position.
+func positionalCount(f *starlark.Function) int {
+	count := f.NumParams() - f.NumKwonlyParams()
+	if f.HasVarargs() {
+		count--
+	}
+	if f.HasKwargs() {
+		count--
+	}
+	return count
+}
