@@ -58,16 +58,38 @@ func (e exporter) scrape(b *testing.B) string {
 	return body
 }
 
+// processes returns the exporter's process and its children, such as the one that runs a policy.
+func (e exporter) processes() []procfs.Proc {
+	family := []procfs.Proc{e.proc}
+	for _, other := range Must(procfs.AllProcs()) {
+		stat, err := other.Stat() // It fails for a process that has just ended.
+		if err == nil && stat.PPID == e.proc.PID {
+			family = append(family, other)
+		}
+	}
+	return family
+}
+
 // cpuSeconds is exact to the nanosecond, where /proc/PID/stat has only hundredths.
 func (e exporter) cpuSeconds() (seconds float64) {
-	for _, thread := range Must(procfs.AllThreads(e.proc.PID)) {
-		seconds += float64(Must(thread.Schedstat()).RunningNanoseconds) / 1e9
+	for _, process := range e.processes() {
+		for _, thread := range Must(procfs.AllThreads(process.PID)) {
+			seconds += float64(Must(thread.Schedstat()).RunningNanoseconds) / 1e9
+		}
 	}
 	return seconds
 }
 
+// memoryMiB adds up the proportional set sizes (PSS), so that a page that parent and child share counts once.
+func (e exporter) memoryMiB() (mebibytes float64) {
+	for _, process := range e.processes() {
+		mebibytes += float64(Must(process.ProcSMapsRollup()).Pss) / (1 << 20)
+	}
+	return mebibytes
+}
+
 // A cost is that of one scrape, with all that the exporter does between two scrapes.
-type cost struct{ calls, cpuMs, wallMs, residentMiB, series float64 }
+type cost struct{ calls, cpuMs, wallMs, memoryMiB, series float64 }
 
 // measure scrapes the exporters in turn, each no sooner than 250 ms after its last answer.
 func measure(b *testing.B, scrapes int, exporters ...exporter) []cost {
@@ -90,11 +112,11 @@ func measure(b *testing.B, scrapes int, exporters ...exporter) []cost {
 	for i, e := range exporters {
 		slices.Sort(wallMs[i])
 		costs[i] = cost{
-			calls:       (float64(Must(e.meter.Calls())) - callsBefore[i]) / float64(scrapes),
-			cpuMs:       1e3 * (e.cpuSeconds() - cpuSecondsBefore[i]) / float64(scrapes),
-			wallMs:      wallMs[i][scrapes/2],
-			residentMiB: float64(Must(e.proc.NewStatus()).VmRSS) / (1 << 20),
-			series:      float64(len(Scrape(e.scrape(b)).Values(""))),
+			calls:     (float64(Must(e.meter.Calls())) - callsBefore[i]) / float64(scrapes),
+			cpuMs:     1e3 * (e.cpuSeconds() - cpuSecondsBefore[i]) / float64(scrapes),
+			wallMs:    wallMs[i][scrapes/2],
+			memoryMiB: e.memoryMiB(),
+			series:    float64(len(Scrape(e.scrape(b)).Values(""))),
 		}
 	}
 	return costs
@@ -131,7 +153,7 @@ func BenchmarkPeer(b *testing.B) {
 	row("NVML calls per GPU", quick, func(c cost) float64 { return c.calls / float64(gpus) })
 	row("Scrape at 1 ms a call, ms", slow, func(c cost) float64 { return c.wallMs })
 	row("CPU per scrape, ms", quick, func(c cost) float64 { return c.cpuMs })
-	row("Resident memory, MiB", quick, func(c cost) float64 { return c.residentMiB })
+	row("Memory (PSS), MiB", quick, func(c cost) float64 { return c.memoryMiB })
 	row("Series per GPU", quick, func(c cost) float64 { return c.series / float64(gpus) })
 	b.Log(table)
 	b.ReportMetric(0, "ns/op")
@@ -165,7 +187,7 @@ func BenchmarkScale(b *testing.B) {
 			Equal(b, "workloads", len(Scrape(ours.scrape(b)).Values("gpu_workload_info")), processes)
 			b.ReportMetric(c.calls/float64(gpus), "calls/GPU")
 			b.ReportMetric(c.cpuMs, "cpu-ms")
-			b.ReportMetric(c.residentMiB, "MiB")
+			b.ReportMetric(c.memoryMiB, "MiB")
 			b.ReportMetric(c.series, "series")
 			b.ReportMetric(0, "ns/op")
 		})
