@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/common/version"
 )
 
-// Print returns the text of --version. Where the linker set no version, as
-// with "go install", it first takes the module's, so the build_info metric has it too.
+// Print returns the text of --version. If the linker set no version, as with "go install", Print first sets it to
+// the module's version, so that the build_info metric has that too.
 func Print(program string) string {
 	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" {
 		version.Version = info.Main.Version

@@ -18,16 +18,18 @@ const (
 type Log[K comparable, T any] struct {
 	// Dropped counts the entries that were pushed out.
 	Dropped int
-	tiers   [3]tier[K, T]
+	tiers   [tierCount]tier[K, T]
 	added   int
 }
 
 type tier[K comparable, T any] struct {
-	kinds map[K][]*entry[T]
-	size  int
+	// byKind has the entries of each kind, oldest first. No list in it is empty.
+	byKind map[K][]*entry[T]
+	size   int
 }
 
 type entry[T any] struct {
+	// order is the entry's place among all that were ever added.
 	order int
 	value T
 }
@@ -35,53 +37,67 @@ type entry[T any] struct {
 // A Tier is how grave an entry is. No entry pushes out one of another tier.
 type Tier int
 
+const (
+	harmless Tier = iota
+	minor
+	serious
+	tierCount
+)
+
 // TierOf returns the tier of an entry by its state of health.
 func TierOf(state string) Tier {
 	switch state {
 	case "healthy":
-		return 0
+		return harmless
 	case "degraded":
-		return 1
+		return minor
 	}
-	return 2
+	return serious
 }
 
-// Add appends an entry.
+// Add appends an entry. If that takes the log past a limit, it drops an old one.
 func (l *Log[K, T]) Add(kind K, tier Tier, value T) {
 	t := &l.tiers[tier]
-	if t.kinds == nil {
-		t.kinds = map[K][]*entry[T]{}
+	if t.byKind == nil {
+		t.byKind = map[K][]*entry[T]{}
 	}
 	l.added++
-	t.kinds[kind] = append(t.kinds[kind], &entry[T]{l.added, value})
-	if t.size++; len(t.kinds[kind]) > PerKind {
+	t.byKind[kind] = append(t.byKind[kind], &entry[T]{order: l.added, value: value})
+	t.size++
+	switch {
+	case len(t.byKind[kind]) > PerKind:
 		l.drop(t, kind)
-	} else if t.size > PerTier {
-		l.drop(t, t.commonest())
+	case t.size > PerTier:
+		l.drop(t, t.commonestKind())
 	}
 }
 
-// commonest returns the kind with most entries, and of those the one that has been quiet longest.
-func (t *tier[K, T]) commonest() (found K) {
-	most, quietSince := 0, 0
-	for kind, entries := range t.kinds {
-		if last := entries[len(entries)-1].order; len(entries) > most || len(entries) == most && last < quietSince {
-			found, most, quietSince = kind, len(entries), last
+// commonestKind returns the kind that has the most entries. Of several, it takes the one that has been quiet longest.
+func (t *tier[K, T]) commonestKind() K {
+	var commonest K
+	var mostEntries, quietSince int
+	for kind, entries := range t.byKind {
+		newest := entries[len(entries)-1].order
+		winsTie := len(entries) == mostEntries && newest < quietSince
+		if len(entries) > mostEntries || winsTie {
+			commonest = kind
+			mostEntries = len(entries)
+			quietSince = newest
 		}
 	}
-	return found
+	return commonest
 }
 
 // drop removes an old entry of a kind. The very first stays for as long as it can, since it shows how trouble began.
 func (l *Log[K, T]) drop(t *tier[K, T], kind K) {
-	entries := t.kinds[kind]
+	entries := t.byKind[kind]
 	switch len(entries) {
 	case 1:
-		delete(t.kinds, kind)
+		delete(t.byKind, kind)
 	case 2:
-		t.kinds[kind] = slices.Delete(entries, 0, 1)
+		t.byKind[kind] = slices.Delete(entries, 0, 1)
 	default:
-		t.kinds[kind] = slices.Delete(entries, 1, 2)
+		t.byKind[kind] = slices.Delete(entries, 1, 2)
 	}
 	t.size--
 	l.Dropped++
@@ -94,25 +110,30 @@ func (l *Log[K, T]) TakeLast(kind K) (value T, ok bool) {
 
 // TakeFirst removes and returns the oldest entry of a kind that matches.
 func (l *Log[K, T]) TakeFirst(kind K, matches func(T) bool) (value T, ok bool) {
-	return l.take(kind, func(e, best *entry[T]) bool { return (best == nil || e.order < best.order) && matches(e.value) })
+	return l.take(kind, func(e, best *entry[T]) bool {
+		isOlder := best == nil || e.order < best.order
+		return isOlder && matches(e.value)
+	})
 }
 
+// take removes and returns the best entry of a kind in any tier. isBetter gets a nil best until it has accepted one.
 func (l *Log[K, T]) take(kind K, isBetter func(e, best *entry[T]) bool) (value T, ok bool) {
 	var from *tier[K, T]
 	var best *entry[T]
 	for i := range l.tiers {
-		for _, e := range l.tiers[i].kinds[kind] {
+		for _, e := range l.tiers[i].byKind[kind] {
 			if isBetter(e, best) {
-				from, best = &l.tiers[i], e
+				from = &l.tiers[i]
+				best = e
 			}
 		}
 	}
 	if best == nil {
 		return value, false
 	}
-	from.kinds[kind] = slices.DeleteFunc(from.kinds[kind], func(e *entry[T]) bool { return e == best })
-	if len(from.kinds[kind]) == 0 {
-		delete(from.kinds, kind)
+	from.byKind[kind] = slices.DeleteFunc(from.byKind[kind], func(e *entry[T]) bool { return e == best })
+	if len(from.byKind[kind]) == 0 {
+		delete(from.byKind, kind)
 	}
 	from.size--
 	return best.value, true
@@ -122,7 +143,7 @@ func (l *Log[K, T]) take(kind K, isBetter func(e, best *entry[T]) bool) (value T
 func (l *Log[K, T]) All() []T {
 	var all []*entry[T]
 	for _, t := range l.tiers {
-		for _, entries := range t.kinds {
+		for _, entries := range t.byKind {
 			all = append(all, entries...)
 		}
 	}

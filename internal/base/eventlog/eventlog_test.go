@@ -1,7 +1,6 @@
 package eventlog_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -10,19 +9,25 @@ import (
 )
 
 func TestNoStormPushesOutARareSeriousEntry(t *testing.T) {
-	for name, storm := range map[string]func(l *eventlog.Log[int, int], i int){
-		"one harmless kind":   func(l *eventlog.Log[int, int], i int) { l.Add(1, eventlog.TierOf("healthy"), i) },
-		"many harmless kinds": func(l *eventlog.Log[int, int], i int) { l.Add(i, eventlog.TierOf("healthy"), i) },
-		"many minor kinds":    func(l *eventlog.Log[int, int], i int) { l.Add(i, eventlog.TierOf("degraded"), i) },
-		"some serious kinds":  func(l *eventlog.Log[int, int], i int) { l.Add(1+i%50, eventlog.TierOf("unhealthy"), i) },
+	for name, storm := range map[string]struct {
+		state string
+		kinds int
+	}{
+		"one harmless kind":   {state: "healthy", kinds: 1},
+		"many harmless kinds": {state: "healthy", kinds: 5000},
+		"many minor kinds":    {state: "degraded", kinds: 5000},
+		"some serious kinds":  {state: "unhealthy", kinds: 50},
 	} {
 		var l eventlog.Log[int, int]
 		l.Add(0, eventlog.TierOf("unhealthy"), 0)
 		for i := 1; i <= 5000; i++ {
-			storm(&l, i)
+			l.Add(1+i%storm.kinds, eventlog.TierOf(storm.state), i)
 		}
 		all := l.All()
-		Equal(t, name+": first, last and total", fmt.Sprint(all[0], all[len(all)-1], len(all)+l.Dropped), "0 5000 5001")
-		Equal(t, name+": bounded and in order", len(all) <= eventlog.PerTier+1 && slices.IsSorted(all), true)
+		Equal(t, name+": first", all[0], 0)
+		Equal(t, name+": last", all[len(all)-1], 5000)
+		Equal(t, name+": kept and dropped", len(all)+l.Dropped, 5001)
+		AtMost(t, name+": kept", len(all), eventlog.PerTier+1)
+		DeepEqual(t, name+": order", all, slices.Sorted(slices.Values(all)))
 	}
 }

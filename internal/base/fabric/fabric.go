@@ -31,8 +31,12 @@ type Info struct {
 	VGPUHost bool
 
 	// These are the health mask. Each is absent if the driver does not say.
-	DegradedBandwidth, RouteRecovery, RouteUnhealthy, AccessTimeoutRecovery gpu.Flag
-	Misconfigured, NoPartition                                              gpu.Flag
+	DegradedBandwidth     gpu.Flag
+	RouteRecovery         gpu.Flag
+	RouteUnhealthy        gpu.Flag
+	AccessTimeoutRecovery gpu.Flag
+	Misconfigured         gpu.Flag
+	NoPartition           gpu.Flag
 	// Misconfiguration says what is wrong if Misconfigured is true.
 	Misconfiguration string
 }
@@ -62,7 +66,8 @@ func (i Info) Reading() gpu.Fabric {
 	return f
 }
 
-// readMask sums the mask up by the rule of the drivers that give a summary. The causes are worst first.
+// readMask derives the health from the mask, by the same rule as the drivers that give a summary.
+// It lists the causes with the worst first.
 func (i Info) readMask() (health gpu.FabricHealth, causes []string) {
 	misconfigured := "the configuration is incorrect"
 	if i.Misconfiguration != "" {
@@ -80,15 +85,15 @@ func (i Info) readMask() (health gpu.FabricHealth, causes []string) {
 		{i.DegradedBandwidth, gpu.FabricLimited, "bandwidth is degraded"},
 		{i.RouteRecovery, gpu.FabricLimited, "a route is being recovered"},
 	}
-	known := false
+	anyKnown := false
 	for _, c := range conditions {
-		known = known || c.holds.Present()
+		anyKnown = anyKnown || c.holds.Present()
 		if c.holds.Or(false) {
 			health = cmp.Or(health, c.health)
 			causes = append(causes, c.cause)
 		}
 	}
-	if known && health == "" {
+	if anyKnown && health == "" {
 		return gpu.FabricHealthy, nil
 	}
 	return health, causes

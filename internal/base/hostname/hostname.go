@@ -6,8 +6,8 @@ import (
 	"os"
 )
 
-// Get returns $NODE_NAME, by which a pod is told its node, or else the machine's name.
+// Get returns $NODE_NAME, which tells a pod the name of its node, or else the machine's host name.
 func Get() string {
-	own, _ := os.Hostname() // It is "" if it cannot be had.
-	return cmp.Or(os.Getenv("NODE_NAME"), own)
+	machine, _ := os.Hostname() // The name is "" if it cannot be read.
+	return cmp.Or(os.Getenv("NODE_NAME"), machine)
 }

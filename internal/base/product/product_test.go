@@ -4,12 +4,17 @@ import "testing"
 
 func TestIs(t *testing.T) {
 	for model, names := range map[string]map[string]bool{
-		"NVIDIA GeForce RTX 5070 Ti":       {"RTX_5070ti": true, "rtx-5070-TI": true, "5070 Ti": true, "RTX": true, "RTX 5070": false, "RTX 507": false, "": false, "-": false},
+		"NVIDIA GeForce RTX 5070 Ti": {
+			"RTX_5070ti": true, "rtx-5070-TI": true, "5070 Ti": true, "RTX": true,
+			"RTX 5070": false, "RTX 507": false, "": false, "-": false,
+		},
 		"NVIDIA GeForce RTX 4070 Ti SUPER": {"4070 Ti": false, "4070 Ti Super": true},
-		"NVIDIA A100-SXM4-80GB":            {"A100": true, "A10": false, "100": false, "A100-SXM4": true, "NVIDIA-A100-SXM4-80GB": true},
-		"NVIDIA L40S":                      {"L4": false, "L40": false, "L40S": true},
-		"NVIDIA GH200 480GB":               {"H200": false, "GH200": true},
-		"NVIDIA RTX A1000":                 {"A100": false},
+		"NVIDIA A100-SXM4-80GB": {
+			"A100": true, "A10": false, "100": false, "A100-SXM4": true, "NVIDIA-A100-SXM4-80GB": true,
+		},
+		"NVIDIA L40S":        {"L4": false, "L40": false, "L40S": true},
+		"NVIDIA GH200 480GB": {"H200": false, "GH200": true},
+		"NVIDIA RTX A1000":   {"A100": false},
 	} {
 		for name, want := range names {
 			if Is(model, name) != want {

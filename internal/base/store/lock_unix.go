@@ -14,8 +14,9 @@ func lock(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A file system that has no locks is used without.
-	if errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	// Other errors are ignored, so that a file system that has no locks can still be used.
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		_ = file.Close()
 		return nil, ErrLocked
 	}

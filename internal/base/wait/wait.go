@@ -1,4 +1,4 @@
-// Package wait sleeps until a context ends.
+// Package wait has a sleep that a context can cut short.
 package wait
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// For waits for d at most, and reports whether ctx still runs.
+// For sleeps for d or until ctx ends, and reports whether ctx is still active.
 func For(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
