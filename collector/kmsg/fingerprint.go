@@ -15,12 +15,17 @@ type fingerprint struct {
 	size       int64
 }
 
+// add notes the next bytes that were read.
 func (f *fingerprint) add(data []byte) {
 	f.size += int64(len(data))
-	f.head = append(f.head, data[:min(len(data), sampleBytes-len(f.head))]...)
-	f.tail = append(f.tail, data[max(0, len(data)-sampleBytes):]...)
-	f.tail = append(f.tail[:0], f.tail[max(0, len(f.tail)-sampleBytes):]...)
+	roomInHead := sampleBytes - len(f.head)
+	f.head = append(f.head, data[:min(len(data), roomInHead)]...)
+	f.tail = append(f.tail, lastSample(data)...)
+	// Moving the sample to the front keeps the buffer from growing.
+	f.tail = append(f.tail[:0], lastSample(f.tail)...)
 }
+
+func lastSample(data []byte) []byte { return data[max(0, len(data)-sampleBytes):] }
 
 // matches reports whether a file still holds what was read of it.
 func (f *fingerprint) matches(file io.ReaderAt) bool {

@@ -1,5 +1,5 @@
-// Package kmsg gives the events in the kernel log: Xids, SXids and the faults that have neither. Unlike NVML's,
-// they name the process that was hit, have sub-codes, and go back to the boot.
+// Package kmsg reads the events in the kernel log: Xids, SXids and the faults that have neither.
+// Unlike NVML's events, they name the process that was hit, have sub-codes, and go back to the boot.
 //
 //	log := kmsg.Follow("/dev/kmsg")
 //	sampler.Watch(log)
@@ -24,27 +24,31 @@ import (
 // retryEvery is how often a log that cannot be read is tried again.
 const retryEvery = time.Second
 
-// A Follower is a [gpu.EventSource] over a log, and a [prometheus.Collector] of how well that goes.
+// A Follower reads a kernel log. It is a [gpu.EventSource] of the log's events,
+// and a [prometheus.Collector] of whether the log can be read.
 type Follower struct {
-	path, procfs string
-	log          *slog.Logger
-	trusted      bool
+	path    string
+	procfs  string
+	log     *slog.Logger
+	trusted bool
 
-	// trouble is why the log cannot be read, "" if it can, and nil before the first try.
-	trouble  atomic.Pointer[string]
-	overruns atomic.Uint64
+	// errorReason is why the log cannot be read. It is "" if the log can be read, and nil before the first try.
+	errorReason atomic.Pointer[string]
+	overruns    atomic.Uint64
 	// inBacklog is true while lines are being read that were there when the log was opened.
 	inBacklog atomic.Bool
-	// last is the place of the last event, so that none is given twice when the log is opened again.
-	last gpu.LogPlace
+	// lastPlace is the place of the last event, so that no event is emitted twice when the log is opened again.
+	lastPlace gpu.LogPlace
 
-	up, why, lost *series.Family
+	upMetric       *series.Family
+	errorMetric    *series.Family
+	overrunsMetric *series.Family
 }
 
 // An Option configures a Follower.
 type Option func(*Follower)
 
-// WithProcfs sets where /proc is mounted. It tells when this boot began.
+// WithProcfs sets where /proc is mounted. The Follower reads there when this boot began.
 func WithProcfs(path string) Option { return func(f *Follower) { f.procfs = path } }
 
 // WithLogger logs when the log cannot be read. By default nothing is logged.
@@ -58,10 +62,15 @@ func WithTrustedFile(trusted bool) Option { return func(f *Follower) { f.trusted
 // added to. It reads from the start, and goes on across overruns and rotation.
 func Follow(path string, options ...Option) *Follower {
 	f := &Follower{
-		path: path, procfs: "/proc", log: slog.New(slog.DiscardHandler),
-		up:   series.NewFamily("gpu_kernel_log_up", "Whether the kernel log is being read."),
-		why:  series.NewFamily("gpu_kernel_log_error", "Why the kernel log cannot be read, in the label: no_permission, not_found or other.", "reason"),
-		lost: series.NewFamily("gpu_kernel_log_overruns_total", "Times that the kernel overwrote lines before they were read."),
+		path:     path,
+		procfs:   "/proc",
+		log:      slog.New(slog.DiscardHandler),
+		upMetric: series.NewFamily("gpu_kernel_log_up", "1 if the kernel log is being read, and 0 if it cannot be."),
+		errorMetric: series.NewFamily("gpu_kernel_log_error",
+			"1 if the kernel log cannot be read. The reason label says why: no_permission, not_found or other.",
+			"reason"),
+		overrunsMetric: series.NewFamily("gpu_kernel_log_overruns_total",
+			"Times that the kernel overwrote lines of its log before they were read."),
 	}
 	for _, option := range options {
 		option(f)
@@ -69,51 +78,69 @@ func Follow(path string, options ...Option) *Follower {
 	return f
 }
 
-// WatchEvents implements [gpu.EventSource]. It keeps trying a log that cannot be read, and so returns only when ctx ends.
+// WatchEvents implements [gpu.EventSource].
+// It keeps trying a log that cannot be read, and so returns only when ctx ends.
 func (f *Follower) WatchEvents(ctx context.Context, emit func(gpu.Event)) error {
-	for rotated := false; ctx.Err() == nil; {
-		err := f.read(ctx, emit, mode{follow: true, allNew: rotated})
-		if rotated = err == nil; err != nil && ctx.Err() == nil {
-			f.setTrouble(err)
+	rotated := false
+	for ctx.Err() == nil {
+		err := f.read(ctx, emit, readMode{follow: true, afterRotation: rotated})
+		rotated = err == nil
+		if err != nil && ctx.Err() == nil {
+			f.setError(err)
 			wait.For(ctx, retryEvery)
 		}
 	}
 	return nil
 }
 
-// ReadBacklog gives the events that are in the log now, and returns. It must not overlap WatchEvents.
+// ReadBacklog emits the events that are in the log now, and returns. It must not run while WatchEvents does.
 func (f *Follower) ReadBacklog(ctx context.Context, emit func(gpu.Event)) error {
-	return f.read(ctx, emit, mode{})
+	return f.read(ctx, emit, readMode{})
 }
 
 // CatchingUp reports whether the log has not been tried yet, or still has lines from before it was opened.
-func (f *Follower) CatchingUp() bool { return f.trouble.Load() == nil || f.inBacklog.Load() }
+func (f *Follower) CatchingUp() bool { return !f.wasTried() || f.inBacklog.Load() }
 
-func (f *Follower) setTrouble(err error) {
-	reason := "other"
-	switch {
-	case err == nil:
-		reason = ""
-	case errors.Is(err, fs.ErrPermission):
-		reason = "no_permission"
-	case errors.Is(err, fs.ErrNotExist):
-		reason = "not_found"
-	}
-	if before := f.trouble.Swap(&reason); err != nil && (before == nil || *before != reason) {
+func (f *Follower) wasTried() bool { return f.errorReason.Load() != nil }
+
+// setError notes why the log cannot be read, or with nil that it can. It logs an error only if the reason has changed.
+func (f *Follower) setError(err error) {
+	reason := reasonOf(err)
+	previous := f.errorReason.Swap(&reason)
+	changed := previous == nil || *previous != reason
+	if err != nil && changed {
 		f.log.Warn("cannot read the kernel log, so only the driver's own events are seen", "err", err)
 	}
 }
 
+func reasonOf(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, fs.ErrPermission):
+		return "no_permission"
+	case errors.Is(err, fs.ErrNotExist):
+		return "not_found"
+	}
+	return "other"
+}
+
 // Describe implements [prometheus.Collector].
-func (f *Follower) Describe(out chan<- *prometheus.Desc) { series.Describe(out, f.up, f.why, f.lost) }
+func (f *Follower) Describe(out chan<- *prometheus.Desc) {
+	series.Describe(out, f.upMetric, f.errorMetric, f.overrunsMetric)
+}
 
 // Collect implements [prometheus.Collector].
 func (f *Follower) Collect(out chan<- prometheus.Metric) {
 	w := series.NewWriter(out)
-	w.Add(f.lost, float64(f.overruns.Load()))
-	if reason := f.trouble.Load(); reason != nil {
-		if w.AddFlag(f.up, *reason == ""); *reason != "" {
-			w.Add(f.why, 1, series.Pairs("reason", *reason))
-		}
+	w.Add(f.overrunsMetric, float64(f.overruns.Load()))
+	reason := f.errorReason.Load()
+	if reason == nil {
+		return
+	}
+	isUp := *reason == ""
+	w.AddFlag(f.upMetric, isUp)
+	if !isUp {
+		w.Add(f.errorMetric, 1, series.Pairs("reason", *reason))
 	}
 }

@@ -84,7 +84,7 @@ func TestLogThatComesLate(t *testing.T) {
 		Equal(t, "events", got(), "old:1")
 		Gather(t, f).Want(t, "gpu_kernel_log_up", 1)
 
-		f.setTrouble(&os.PathError{Err: syscall.EPERM})
+		f.setError(&os.PathError{Err: syscall.EPERM})
 		Gather(t, f).Want(t, "gpu_kernel_log_error reason=no_permission", 1)
 	})
 }
@@ -93,7 +93,9 @@ func TestLinesOfAnEarlierBoot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		WriteFile(dir, "stat", fmt.Sprintf("cpu 1\nbtime %d\n", time.Now().Add(-time.Hour).Unix()))
-		at := func(ago time.Duration) string { return time.Now().Add(-ago).Format(time.RFC3339) + " node7 kernel: " }
+		at := func(ago time.Duration) string {
+			return time.Now().Add(-ago).Format(time.RFC3339) + " node7 kernel: "
+		}
 		path := WriteFile(dir, "kern.log", at(2*time.Hour)+xid(1)+at(time.Minute)+xid(2))
 		_, got := follow(t, path, dir)
 		Equal(t, "events", got(), "earlier:1 old:2")
@@ -122,9 +124,10 @@ func TestDeviceSurvivesOverrunsAndIsNotReadTwice(t *testing.T) {
 	var got []string
 	read := func(s script) {
 		r := f.newReader(func(e gpu.Event) { got = append(got, describe(e)) })
-		Equal(t, "error", r.readDevice(s.read, mode{follow: true}), io.EOF)
+		Equal(t, "error", r.readDevice(s.read, readMode{follow: true}), io.EOF)
 	}
-	first, second := "4,10,5,-;"+xid(1)+" SUBSYSTEM=pci\n", "4,900,6,-;"+xid(2)
+	first := "4,10,5,-;" + xid(1) + " SUBSYSTEM=pci\n"
+	second := "4,900,6,-;" + xid(2)
 	read(script{first, syscall.EAGAIN, syscall.EPIPE, second, "12,901,7,-;" + xid(79)})
 	read(script{second, "4,902,8,-;" + xid(3)})
 	Equal(t, "events", strings.Join(got, " "), "old:1 2 old:3")
@@ -145,7 +148,8 @@ func TestFileThatIsTruncatedAndGrowsBackBetweenTwoLooks(t *testing.T) {
 
 func TestEveryEventOfALineIsGiven(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		path := WriteFile(t.TempDir(), "kern.log", "4,1,1,-;NVRM: Xid (PCI:0000:21:00): 45, Ch 00000001 caused by previous Xid 74\n")
+		const line = "4,1,1,-;NVRM: Xid (PCI:0000:21:00): 45, Ch 00000001 caused by previous Xid 74\n"
+		path := WriteFile(t.TempDir(), "kern.log", line)
 		_, got := follow(t, path, "")
 		Equal(t, "events", got(), "old:45 old:74")
 	})
@@ -168,4 +172,22 @@ func TestCatchingUpLastsUntilTheOldLinesAreGiven(t *testing.T) {
 		got()
 		Equal(t, "with no log", missing.CatchingUp(), false)
 	})
+}
+
+func TestWatchEndsWithItsContextWhileItWaitsOnAPipe(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	Check(syscall.Mkfifo(path, 0o600))
+	writer := Must(os.OpenFile(path, os.O_RDWR, 0))
+	defer func() { Check(writer.Close()) }()
+	Must(writer.WriteString(xid(79)))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var codes []int
+	err := Follow(path).WatchEvents(ctx, func(e gpu.Event) {
+		codes = append(codes, e.Code)
+		time.AfterFunc(10*time.Millisecond, cancel)
+	})
+	Equal(t, "error", err, nil)
+	DeepEqual(t, "Xids", codes, []int{79})
 }

@@ -16,14 +16,22 @@ import (
 	"github.com/gputl/gputl/internal/base/wait"
 )
 
-// pollEvery is how often a file is looked at. It keeps a verdict within 100 ms of its line.
-const pollEvery = 40 * time.Millisecond
+const (
+	// pollEvery is how often a file is checked for new lines. It keeps a verdict within 100 ms of its line.
+	pollEvery = 40 * time.Millisecond
+	// maxRecordBytes has room for any record of /dev/kmsg. A read fails unless the whole record fits.
+	maxRecordBytes = 16 << 10
+	// bootSlack allows for a clock that was set after the boot.
+	bootSlack = time.Minute
+	// backlogUnknown stands for the size of a device's backlog, until a read finds no more records.
+	backlogUnknown = -1
+)
 
-type mode struct {
-	// follow waits for more at the end of the log.
+type readMode struct {
+	// follow waits for more lines at the end of the log.
 	follow bool
-	// allNew is true for a file that has just replaced the one that was being read.
-	allNew bool
+	// afterRotation is true for a file that has just replaced the one that was being read. All its lines are new.
+	afterRotation bool
 }
 
 // A reader reads one log, from its start until it is replaced.
@@ -32,150 +40,201 @@ type reader struct {
 	emit   func(gpu.Event)
 	lines  kernlog.Lines
 	parser kernlog.Parser
-	// name is as in gpu.LogPlace.
-	name string
-	// numbered is true for the device, whose records have numbers that outlast an overrun.
-	numbered bool
-	boot     time.Time
-	// backlog is how many bytes were there at the start. It is -1 while that is not yet known.
-	backlog int64
+	// logName is the Log of each event's gpu.LogPlace.
+	logName string
+	// isDevice is true for /dev/kmsg, whose records have sequence numbers that stay valid after an overrun.
+	isDevice bool
+	bootTime time.Time
+	// backlogBytes is how many bytes the log had when it was opened, or backlogUnknown.
+	backlogBytes int64
 	// eventsOfLine counts the events that the present line has given.
 	eventsOfLine int
 }
 
 func (f *Follower) newReader(emit func(gpu.Event)) *reader {
-	r := &reader{Follower: f, emit: emit, boot: kernlog.BootTime(f.procfs)}
-	r.parser = kernlog.Parser{Now: time.Now, Emit: r.event}
+	r := &reader{Follower: f, emit: emit, bootTime: kernlog.BootTime(f.procfs)}
+	r.parser = kernlog.Parser{Now: time.Now, Emit: r.handleEvent}
 	return r
 }
 
-// read returns nil when the log was rotated, or, unless it follows, at its end.
-func (f *Follower) read(ctx context.Context, emit func(gpu.Event), m mode) error {
+// read opens the log and emits its events. It returns nil when the log was rotated or,
+// if it does not follow the log, at the log's end.
+func (f *Follower) read(ctx context.Context, emit func(gpu.Event), mode readMode) error {
 	// Without O_NONBLOCK, opening a pipe would wait for a writer.
 	file, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	closeFile := func() { _ = file.Close() }
+	defer closeFile()
+	// Closing the file ends a read that is waiting.
+	stopWatchingContext := context.AfterFunc(ctx, closeFile)
+	defer stopWatchingContext()
+
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
-	r := f.newReader(emit)
-	// A device that keeps failing is opened every second, and must not make the verdicts flicker.
-	f.inBacklog.Store(!m.allNew && (info.Mode().IsRegular() || f.trouble.Load() == nil))
-	defer f.inBacklog.Store(false)
-	switch {
-	case info.IsDir():
+	if info.IsDir() {
 		return fmt.Errorf("%s is a folder", f.path)
-	case info.Mode()&os.ModeCharDevice != 0:
-		f.setTrouble(nil)
-		return r.readDevice(deviceOf(file), m)
-	case !m.allNew:
-		r.backlog = info.Size()
 	}
-	f.setTrouble(nil)
-	return r.readFile(ctx, file, info, m)
+
+	// A device that keeps failing is opened every second. Only its first opening counts as catching up,
+	// or the verdicts would flicker.
+	hasBacklog := !mode.afterRotation && (info.Mode().IsRegular() || !f.wasTried())
+	f.inBacklog.Store(hasBacklog)
+	defer f.inBacklog.Store(false)
+	f.setError(nil)
+
+	r := f.newReader(emit)
+	if info.Mode()&os.ModeCharDevice != 0 {
+		return r.readDevice(deviceOf(file), mode)
+	}
+	return r.readFile(ctx, file, info, mode)
 }
 
 // A device reads one record of /dev/kmsg. Unless it waits, it fails with EAGAIN when there is none.
 type device func(buffer []byte, wait bool) (int, error)
 
-func (r *reader) readDevice(read device, m mode) error {
-	r.name, r.numbered, r.backlog = "kmsg "+kernlog.BootID(r.procfs), true, -1
-	buffer := make([]byte, 16<<10) // A read fails unless a whole record fits.
+func (r *reader) readDevice(read device, mode readMode) error {
+	r.logName = "kmsg " + kernlog.BootID(r.procfs)
+	r.isDevice = true
+	r.backlogBytes = backlogUnknown
+	buffer := make([]byte, maxRecordBytes)
 	for {
-		n, err := read(buffer, r.backlog >= 0)
+		caughtUp := r.backlogBytes != backlogUnknown
+		n, err := read(buffer, caughtUp)
 		switch {
 		case err == nil:
-			r.lines.Feed(buffer[:n], r.line)
-		case errors.Is(err, syscall.EPIPE): // The next read gives the oldest record that is left.
+			r.lines.Feed(buffer[:n], r.handleLine)
+		case errors.Is(err, syscall.EPIPE):
+			// The kernel has overwritten records. The next read gives the oldest one that is left.
 			r.overruns.Add(1)
-		case !errors.Is(err, syscall.EAGAIN):
-			return err
-		case !m.follow:
-			return nil
-		default:
-			r.backlog = 0
+		case errors.Is(err, syscall.EAGAIN):
+			// The backlog has been read, so all later records are new.
+			if !mode.follow {
+				return nil
+			}
+			r.backlogBytes = 0
 			r.inBacklog.Store(false)
+		default:
+			return err
 		}
 	}
 }
 
-func (r *reader) readFile(ctx context.Context, file *os.File, opened os.FileInfo, m mode) error {
+func (r *reader) readFile(ctx context.Context, file *os.File, opened os.FileInfo, mode readMode) error {
+	if !mode.afterRotation {
+		r.backlogBytes = opened.Size()
+	}
 	buffer := make([]byte, 64<<10)
 	var seen fingerprint
-	for replaced := false; ; {
-		if seen.size >= r.backlog {
+	replaced := false
+	for {
+		if seen.size >= r.backlogBytes {
 			r.inBacklog.Store(false)
 		}
 		n, err := file.Read(buffer)
-		// It is checked after the read, which is worthless if the file was truncated at any time before.
-		if opened.Mode().IsRegular() && !seen.matches(file) {
-			r.lines.Flush(r.line)
-			return nil
+		// This check must follow the read, whose bytes are worthless if the file was truncated at any time before.
+		truncated := opened.Mode().IsRegular() && !seen.matches(file)
+		if truncated {
+			break
 		}
 		seen.add(buffer[:n])
-		r.lines.Feed(buffer[:n], r.line)
-		switch {
-		case err == nil:
+		r.lines.Feed(buffer[:n], r.handleLine)
+		if err == nil {
 			continue
-		case !errors.Is(err, io.EOF):
+		}
+		if !errors.Is(err, io.EOF) {
 			return err
-		case replaced, !m.follow:
-			r.lines.Flush(r.line)
-			return nil
+		}
+		if replaced || !mode.follow {
+			break
 		}
 		r.inBacklog.Store(false)
 		wait.For(ctx, pollEvery)
-		now, err := os.Stat(r.path)
-		switch {
-		case err != nil: // It was moved away, and may still be written to.
-			r.setTrouble(err)
-		case !os.SameFile(opened, now):
-			// The writer keeps to the old file until it is told, which shows in the new one.
-			replaced = now.Size() > 0 || !now.Mode().IsRegular()
-		default:
-			r.setTrouble(nil)
-		}
+		replaced = r.checkReplaced(opened)
 	}
+	r.lines.Flush(r.handleLine)
+	return nil
 }
 
-func (r *reader) line(line []byte) {
-	if r.name == "" && len(line) > 0 {
-		// A file is known by its first line, which unlike its name or inode is not passed on by rotation.
-		r.name = fmt.Sprintf("file %.8x", sha256.Sum256(line))
+// checkReplaced reports whether the log's writer has moved on to a new file. It notes whether the path exists.
+func (r *reader) checkReplaced(opened os.FileInfo) bool {
+	current, err := os.Stat(r.path)
+	if err != nil {
+		// The file was moved away, and may still be written to.
+		r.setError(err)
+		return false
+	}
+	if os.SameFile(opened, current) {
+		r.setError(nil)
+		return false
+	}
+	// The writer keeps to the old file until it is told of the rotation. Only then does the new file grow.
+	return current.Size() > 0 || !current.Mode().IsRegular()
+}
+
+func (r *reader) handleLine(line []byte) {
+	if r.logName == "" && len(line) > 0 {
+		// A file is known by its first line, since rotation can pass its name and its inode on to another file.
+		r.logName = fmt.Sprintf("file %.8x", sha256.Sum256(line))
 	}
 	r.eventsOfLine = 0
 	r.parser.Parse(line)
 }
 
-func (r *reader) event(e gpu.Event, stamp kernlog.Stamp) {
+// handleEvent gives an event its place and time, and emits it unless an earlier reader has done so.
+func (r *reader) handleEvent(e gpu.Event, stamp kernlog.Stamp) {
+	e.Place = r.placeOf(stamp)
+	r.eventsOfLine++
+	if r.wasEmitted(e.Place) {
+		return
+	}
+	r.lastPlace = e.Place
+
 	if r.trusted {
 		e.Origin = gpu.OriginKernel
 	}
-	e.Place = gpu.LogPlace{Log: r.name, Offset: r.lines.Offset, Backlog: r.backlog < 0 || r.lines.Offset <= r.backlog}
-	if r.numbered {
-		e.Place.Offset = stamp.Sequence
-	}
-	e.Place.Part = r.eventsOfLine
-	r.eventsOfLine++
-	order := cmp.Or(cmp.Compare(e.Place.Offset, r.last.Offset), cmp.Compare(e.Place.Part, r.last.Part))
-	if e.Place.Backlog && e.Place.Log == r.last.Log && order <= 0 {
-		return
-	}
-	r.last = e.Place
-
-	// The kernel's clock drifts from the machine's, so a line that has just come is dated by its coming.
-	now := time.Now()
-	if e.Time.IsZero() && stamp.Uptime >= 0 && !r.boot.IsZero() {
-		e.Time = r.boot.Add(stamp.Uptime)
-	}
-	if !e.Place.Backlog || e.Time.IsZero() || e.Time.After(now) {
-		e.Time = now
-	}
-	// The slack is for a clock that was set after the boot.
-	e.Place.EarlierBoot = e.Time.Before(r.boot.Add(-time.Minute))
+	e.Time = r.timeOf(e, stamp)
+	e.Place.EarlierBoot = e.Time.Before(r.bootTime.Add(-bootSlack))
 	r.emit(e)
+}
+
+// placeOf returns the place of the next event of the present line.
+func (r *reader) placeOf(stamp kernlog.Stamp) gpu.LogPlace {
+	place := gpu.LogPlace{
+		Log:     r.logName,
+		Offset:  r.lines.Offset,
+		Part:    r.eventsOfLine,
+		Backlog: r.backlogBytes == backlogUnknown || r.lines.Offset <= r.backlogBytes,
+	}
+	if r.isDevice {
+		place.Offset = stamp.Sequence
+	}
+	return place
+}
+
+func (r *reader) wasEmitted(place gpu.LogPlace) bool {
+	if !place.Backlog || place.Log != r.lastPlace.Log {
+		return false
+	}
+	order := cmp.Or(cmp.Compare(place.Offset, r.lastPlace.Offset), cmp.Compare(place.Part, r.lastPlace.Part))
+	return order <= 0
+}
+
+func (r *reader) timeOf(e gpu.Event, stamp kernlog.Stamp) time.Time {
+	now := time.Now()
+	// The kernel's clock drifts from the machine's, so a new line is dated by its arrival.
+	if !e.Place.Backlog {
+		return now
+	}
+	written := e.Time
+	if written.IsZero() && stamp.Uptime >= 0 && !r.bootTime.IsZero() {
+		written = r.bootTime.Add(stamp.Uptime)
+	}
+	if written.IsZero() || written.After(now) {
+		return now
+	}
+	return written
 }

@@ -3,26 +3,28 @@ package kernlog
 import (
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
-// BootID returns what tells this boot from all others, or "".
-func BootID(procfs string) string {
-	id, _ := os.ReadFile(filepath.Join(procfs, "sys/kernel/random/boot_id"))
+// BootID returns the kernel's id for this boot, or "" if it cannot be read. procPath is where /proc is mounted.
+func BootID(procPath string) string {
+	id, _ := os.ReadFile(filepath.Join(procPath, "sys/kernel/random/boot_id"))
 	return strings.TrimSpace(string(id))
 }
 
-// BootTime returns when the kernel started, or zero.
-func BootTime(procfs string) time.Time {
-	stat, _ := os.ReadFile(filepath.Join(procfs, "stat"))
-	for line := range strings.Lines(string(stat)) {
-		if value, ok := strings.CutPrefix(line, "btime "); ok {
-			if seconds, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
-				return time.Unix(seconds, 0)
-			}
-		}
+// BootTime returns when the kernel started, rounded down to a whole second.
+// It returns the zero time if that cannot be read, as on a system that has no /proc.
+func BootTime(procPath string) time.Time {
+	proc, err := procfs.NewFS(procPath)
+	if err != nil {
+		return time.Time{}
 	}
-	return time.Time{}
+	stat, err := proc.Stat()
+	if err != nil || stat.BootTime == 0 {
+		return time.Time{}
+	}
+	return time.Unix(int64(stat.BootTime), 0)
 }

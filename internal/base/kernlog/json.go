@@ -24,20 +24,30 @@ type Entry struct {
 // of Loki or another log store. It returns nil for any other line.
 func Unpack(line []byte) []Entry {
 	line = bytes.TrimSpace(line)
-	if len(line) == 0 || line[0] != '{' && !bytes.HasPrefix(line, []byte("[{")) && !bytes.HasPrefix(line, []byte("[ ")) {
+	if !mayBeJSON(line) {
 		return nil
 	}
-	// Most lines of dmesg begin with "[ " too, and would be refused only at a higher cost.
-	last := line[len(line)-1]
 	var document any
-	if last != '}' && last != ']' || json.Unmarshal(line, &document) != nil {
+	if err := json.Unmarshal(line, &document); err != nil {
 		return nil
 	}
 	entries := collect(nil, document, Entry{}, false)
-	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Time.IsZero() }) {
+	allDated := !slices.ContainsFunc(entries, func(e Entry) bool { return e.Time.IsZero() })
+	if allDated {
 		slices.SortStableFunc(entries, func(a, b Entry) int { return a.Time.Compare(b.Time) })
 	}
 	return entries
+}
+
+// mayBeJSON is much faster than decoding. It looks at the end of a line too, since most lines of dmesg begin with "[ ".
+func mayBeJSON(line []byte) bool {
+	if len(line) == 0 {
+		return false
+	}
+	last := line[len(line)-1]
+	opens := line[0] == '{' || bytes.HasPrefix(line, []byte("[{")) || bytes.HasPrefix(line, []byte("[ "))
+	closes := last == '}' || last == ']'
+	return opens && closes
 }
 
 // The keys under which log stores keep the parts of an entry.
@@ -47,7 +57,8 @@ var (
 	messageKeys = []string{"message", "msg", "log", "line"}
 )
 
-// collect appends the entries in a value. Outer has the host and the time that the values around it gave.
+// collect appends the entries in a JSON value. The outer entry has the host and the time that enclosing values gave.
+// A string counts if it stands under a key for messages, or if it could be about a GPU.
 func collect(entries []Entry, value any, outer Entry, isMessage bool) []Entry {
 	switch value := value.(type) {
 	case string:
@@ -71,7 +82,12 @@ func collect(entries []Entry, value any, outer Entry, isMessage bool) []Entry {
 func collectObject(entries []Entry, object map[string]any, outer Entry) []Entry {
 	stream, _ := object["stream"].(map[string]any)
 	labels, _ := object["labels"].(map[string]any)
-	outer.Host = cmp.Or(firstText(object, hostKeys...), firstText(stream, hostKeys...), firstText(labels, hostKeys...), outer.Host)
+	outer.Host = cmp.Or(
+		firstText(object, hostKeys...),
+		firstText(stream, hostKeys...),
+		firstText(labels, hostKeys...),
+		outer.Host,
+	)
 	if stamp, err := time.Parse(time.RFC3339Nano, firstText(object, timeKeys...)); err == nil {
 		outer.Time = stamp
 	}
@@ -91,7 +107,8 @@ func appendJournalEntry(entries []Entry, object map[string]any, message string, 
 	if micros, err := strconv.ParseInt(firstText(object, "__REALTIME_TIMESTAMP"), 10, 64); err == nil {
 		outer.Time = time.UnixMicro(micros)
 	}
-	program, transport := firstText(object, "SYSLOG_IDENTIFIER", "_COMM"), firstText(object, "_TRANSPORT")
+	program := firstText(object, "SYSLOG_IDENTIFIER", "_COMM")
+	transport := firstText(object, "_TRANSPORT")
 	claimsKernel := program == "kernel" || program == ""
 	if claimsKernel && (transport == "kernel" || transport == "") {
 		return appendLines(entries, message, outer)
@@ -103,7 +120,7 @@ func appendJournalEntry(entries []Entry, object map[string]any, message string, 
 	return append(entries, outer)
 }
 
-// lokiValue reads a pair of nanoseconds and a line.
+// lokiValue reads an entry as Loki gives it: a list of the time in nanoseconds and the line.
 func lokiValue(value []any) (stamp time.Time, text string, ok bool) {
 	if len(value) < 2 {
 		return stamp, "", false
@@ -127,6 +144,7 @@ func appendLines(entries []Entry, text string, outer Entry) []Entry {
 	return entries
 }
 
+// firstText returns the value of the first of the keys that holds a string that is not empty.
 func firstText(object map[string]any, keys ...string) string {
 	for _, key := range keys {
 		if text, _ := object[key].(string); text != "" {

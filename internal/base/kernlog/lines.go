@@ -10,12 +10,13 @@ type Lines struct {
 	// Offset is how many bytes of the stream the lines so far have taken.
 	Offset int64
 	// Cut counts the lines that were longer than MaxLine.
-	Cut     int
+	Cut int
+	// partial is the start of a line whose end has not come, and skipped counts its bytes beyond MaxLine.
 	partial []byte
 	skipped int64
 }
 
-// Feed calls each for every line that data completes. The line has no end of line, and is valid only during the call.
+// Feed calls each for every line that data completes. The line lacks its newline, and is valid only during the call.
 func (l *Lines) Feed(data []byte, each func(line []byte)) {
 	for {
 		i := bytes.IndexByte(data, '\n')
@@ -35,7 +36,7 @@ func (l *Lines) Feed(data []byte, each func(line []byte)) {
 	}
 }
 
-// Flush ends the stream, whose last line may have no end.
+// Flush ends the stream, whose last line may lack a newline.
 func (l *Lines) Flush(each func(line []byte)) {
 	if len(l.partial) == 0 {
 		return
@@ -45,7 +46,8 @@ func (l *Lines) Flush(each func(line []byte)) {
 	}
 	l.Offset += int64(len(l.partial)) + l.skipped
 	each(l.partial)
-	l.partial, l.skipped = l.partial[:0], 0
+	l.partial = l.partial[:0]
+	l.skipped = 0
 }
 
 func (l *Lines) keep(data []byte) {

@@ -6,20 +6,28 @@ import (
 	"strings"
 )
 
-// signs are words of which every line of interest has one. Each has a byte that few other lines have, and that is
+// keywords are words of which every line of interest has one. Each has a byte that few other lines have, and that is
 // much faster to look for than the word.
-var signs = [...]struct {
-	word []byte
-	rare byte
+var keywords = [...]struct {
+	word     []byte
+	rareByte byte
 }{
-	{[]byte("NV"), 'V'}, {[]byte("nvidia"), 'v'}, {[]byte("nouveau"), 'v'}, {[]byte("SXid"), 'X'}, {[]byte("Linux "), 'L'},
-	{[]byte("PCIe "), 'I'}, {[]byte("[tid "), '['}, {[]byte("abric"), 'b'}, {[]byte("aer_status"), '_'},
+	{word: []byte("NV"), rareByte: 'V'},
+	{word: []byte("nvidia"), rareByte: 'v'},
+	{word: []byte("nouveau"), rareByte: 'v'},
+	{word: []byte("SXid"), rareByte: 'X'},
+	{word: []byte("Linux "), rareByte: 'L'},
+	{word: []byte("PCIe "), rareByte: 'I'},
+	{word: []byte("[tid "), rareByte: '['},
+	{word: []byte("abric"), rareByte: 'b'},
+	{word: []byte("aer_status"), rareByte: '_'},
 }
 
 // Mentions reports whether a line could be about a GPU. It is much faster than parsing the line.
 func Mentions(line []byte) bool {
-	for i := range signs {
-		if bytes.IndexByte(line, signs[i].rare) >= 0 && bytes.Contains(line, signs[i].word) {
+	for i := range keywords {
+		keyword := &keywords[i]
+		if bytes.IndexByte(line, keyword.rareByte) >= 0 && bytes.Contains(line, keyword.word) {
 			return true
 		}
 	}
@@ -33,7 +41,7 @@ var markers = [...]string{
 }
 
 // deviceLine matches the driver and the address that begin the kernel's line about any PCI device.
-var deviceLine = regexp.MustCompile(`[\w-]+ +[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]: +(?:AER: +)?(?:PCIe Bus Error|aer_status)`)
+var deviceLine = regexp.MustCompile(`[\w-]+ +` + pciDevice + ` +(?:AER: +)?(?:PCIe Bus Error|aer_status)`)
 
 // findMessage returns where the first of the kernel's messages begins in a line, or -1.
 func findMessage(line string) int {
@@ -63,7 +71,8 @@ const maxProcessName = 15
 // cutMessage takes the first message off text, which may hold several: a syslog daemon escapes the line ends within a
 // message, and a web page drops those between messages.
 func cutMessage(text string) (message, rest string) {
-	for from := 1; ; {
+	from := 1
+	for {
 		at := nextMessage(text[from:])
 		if at < 0 {
 			return text, ""
@@ -82,7 +91,8 @@ func nextMessage(text string) int {
 	const window = 4096
 	for from := 0; from < len(text); from += window {
 		part := text[from:min(len(text), from+window+len("nvidia-nvswitch"))]
-		gpuAt, switchAt := strings.Index(part, "NVRM: "), strings.Index(part, "nvidia-nvswitch")
+		gpuAt := strings.Index(part, "NVRM: ")
+		switchAt := strings.Index(part, "nvidia-nvswitch")
 		if switchAt >= 0 && (gpuAt < 0 || switchAt < gpuAt) {
 			return from + switchAt
 		}
@@ -93,7 +103,7 @@ func nextMessage(text string) int {
 	return -1
 }
 
-// inProcessName reports whether what follows before may be part of the name of a process.
+// inProcessName reports whether the text that comes after before may still be part of the name of a process.
 func inProcessName(before string) bool {
 	// The kernel writes a line end in a name as \x0a, which is 3 bytes longer.
 	for _, label := range [...]string{"name=", "client '"} {
@@ -103,16 +113,19 @@ func inProcessName(before string) bool {
 			continue
 		}
 		name := tail[at+len(label):]
-		if len(name)-3*strings.Count(name, `\x`)-3*strings.Count(name, "#0") < maxProcessName {
+		escapes := strings.Count(name, `\x`) + strings.Count(name, "#0")
+		if len(name)-3*escapes < maxProcessName {
 			return true
 		}
 	}
 	return false
 }
 
-// quotesProgram reports whether a message has text that a program chose: the version that it claims can be any 64 bytes.
+// quotesProgram reports whether a message has text that a program chose.
+// The version that a program claims to have can be any 64 bytes.
 func quotesProgram(message string) bool {
-	return strings.HasPrefix(message, "NVRM: API mismatch") || strings.HasPrefix(message, "nvidia-modeset: Version mismatch")
+	return strings.HasPrefix(message, "NVRM: API mismatch") ||
+		strings.HasPrefix(message, "nvidia-modeset: Version mismatch")
 }
 
 func trimLineEnd(message string) string {

@@ -11,39 +11,42 @@ import (
 // sameIncident is how far apart two lines about one incident can be.
 const sameIncident = time.Minute
 
-// A context is what the last line of its kind said about the lines after it. See [Row.Context].
-type context struct {
+// A lineContext is what an earlier line said about the lines after it. See [Row.Context].
+type lineContext struct {
 	name  string
 	stamp Stamp
 }
 
-// A cause is the last fault that a vague line may be the result of.
+// A cause is the last fault, of which a vague line may be the result.
 type cause struct {
 	row     *Row
 	address string
 	stamp   Stamp
 }
 
+// isRecent reports whether there is a cause, and it may be of the same incident as a line.
+func (c *cause) isRecent(line Stamp) bool { return c.row != nil && c.stamp.within(sameIncident, line) }
+
 // readRow looks a message up in the table, and reports whether it is there.
 func (p *Parser) readRow(m message, fromService bool) bool {
-	current := &p.boot.kernel
+	current := &p.boot.kernelContext
 	if fromService {
-		current = &p.boot.service
+		current = &p.boot.serviceContext
 	}
 	if !current.stamp.within(sameIncident, m.stamp) {
-		*current = context{}
+		*current = lineContext{}
 	}
 	row := findRow(m.text, fromService, current.name)
 	if row == nil {
 		return false
 	}
 	if row.Context != "" {
-		*current = context{row.Context, m.stamp}
+		*current = lineContext{name: row.Context, stamp: m.stamp}
 	}
 	if row.Context == afterFatal && !row.IsFault() {
 		p.tally.FatalPCIe = strings.Clone(m.text)
 	}
-	p.understand(row.IsFault() || row.ShowsWorking)
+	p.countUnderstood(row.IsFault() || row.ShowsWorking)
 	switch {
 	case row.IsFault():
 		p.readFault(row, m)
@@ -54,27 +57,30 @@ func (p *Parser) readRow(m message, fromService bool) bool {
 	return true
 }
 
-// readFault emits a fault. In place of a vague one it emits the cause, if that adds the address of the GPU.
+// readFault emits a fault. A vague fault that an earlier one explains is not emitted.
+// But if only the vague line has the GPU's address, the earlier fault is emitted again with that address.
 func (p *Parser) readFault(row *Row, m message) {
-	at := ""
+	address := ""
 	if row.About == AboutGPU {
-		at = addressIn(m.text)
+		address = addressIn(m.text)
 	}
 	last := &p.boot.cause
-	sameGPU := at == "" || last.address == "" || at == last.address
-	explained := row.Vague && last.row != nil && sameGPU && last.stamp.within(sameIncident, m.stamp) && explains(last.row, row)
-	switch {
-	case !explained:
-		// No other fault may hide why a GPU failed to start just before.
-		hidesCause := !row.StopsStart && last.row != nil && last.row.StopsStart && last.stamp.within(sameIncident, m.stamp)
-		if !hidesCause {
-			*last = cause{row, at, m.stamp}
+	sameGPU := address == "" || last.address == "" || address == last.address
+	isExplained := row.Vague && sameGPU && last.isRecent(m.stamp) && explains(last.row, row)
+	if isExplained {
+		if address != "" && last.address == "" {
+			last.address = address
+			p.emitRow(last.row, address, m)
 		}
-		p.emitRow(row, at, m)
-	case at != "" && last.address == "":
-		last.address = at
-		p.emitRow(last.row, at, m)
+		return
 	}
+
+	// No other fault may hide why a GPU failed to start just before.
+	wouldHideCause := !row.StopsStart && last.isRecent(m.stamp) && last.row.StopsStart
+	if !wouldHideCause {
+		*last = cause{row: row, address: address, stamp: m.stamp}
+	}
+	p.emitRow(row, address, m)
 }
 
 // explains reports whether one fault can be the cause of a vague one.
@@ -83,14 +89,15 @@ func explains(first, vague *Row) bool {
 	case vague.StopsStart:
 		return first.StopsStart
 	case vague.About == AboutNode:
-		return first.StopsStart || first.About == AboutNode && first.State != degraded
+		stopsNode := first.About == AboutNode && first.State != degraded
+		return first.StopsStart || stopsNode
 	}
 	return false // Whether an Xid explains it is for package health to say, which also hears of those from NVML.
 }
 
-func (p *Parser) emitRow(row *Row, at string, m message) {
-	e := gpu.Event{Kind: gpu.EventMessage, Reason: row.Name, PCIBusID: at, Detail: m.text}
-	if row.StopsStart && at != "" {
+func (p *Parser) emitRow(row *Row, address string, m message) {
+	e := gpu.Event{Kind: gpu.EventMessage, Reason: row.Name, PCIBusID: address, Detail: m.text}
+	if row.StopsStart && address != "" {
 		e.Kind = gpu.EventInitFailed
 	}
 	p.emit(e, m)
@@ -100,6 +107,6 @@ var anyAddress = regexp.MustCompile(`\b[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-
 
 // addressIn returns the first PCI address in a message, or "".
 func addressIn(text string) string {
-	at, _ := gpu.ParsePCIBusID(anyAddress.FindString(text))
-	return at
+	address, _ := gpu.ParsePCIBusID(anyAddress.FindString(text))
+	return address
 }

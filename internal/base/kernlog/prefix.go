@@ -23,7 +23,7 @@ var noStamp = Stamp{Uptime: -1, Sequence: -1}
 // present reports whether the line had a time or a facility, which prose does not.
 func (s Stamp) present() bool { return s.Uptime >= 0 || !s.Date.IsZero() || s.Kernel }
 
-// within reports whether two lines are at most d apart. Lines that do not say when they were written are.
+// within reports whether two lines are at most d apart. Lines that have no time count as that close.
 func (s Stamp) within(d time.Duration, other Stamp) bool {
 	if s.Uptime >= 0 && other.Uptime >= 0 && (s.Uptime-other.Uptime).Abs() >= d {
 		return false
@@ -41,79 +41,128 @@ const (
 )
 
 var (
-	// The three forms that have a facility: dmesg -x, dmesg -r, and (by hand, in cutRecord) /dev/kmsg.
-	decoded = regexp.MustCompile(`^([a-z0-9]+) *:(?:emerg|alert|crit|err|warn|notice|info|debug) *: `)
-	raw     = regexp.MustCompile(`^<(\d{1,3})>`)
-	// talos is the facility as talosctl prints it, perhaps behind the node's address.
-	talos = regexp.MustCompile(`^ *(?:\S+: +)?([a-z0-9]+): +(?:emerg|alert|crit|err|warning|notice|info|debug): +(\[[^\]]*\]): *`)
-	// syslog is a date, a host, and the program that wrote the line.
-	syslog = regexp.MustCompile(`^(?:(?:[A-Z][a-z]{2} )?(` + localDate + `|` + isoDate + `)(?: [A-Z]{3,5})?|\[ *\d+\.\d+\]) +(?:([^\s:\[]+) +)?([^\s:\[]+)(?:\[\d+\])?: `)
+	// decodedFacility is what "dmesg -x" prints, and rawPriority is what "dmesg -r" prints.
+	decodedFacility = regexp.MustCompile(`^([a-z0-9]+) *:(?:emerg|alert|crit|err|warn|notice|info|debug) *: `)
+	rawPriority     = regexp.MustCompile(`^<(\d{1,3})>`)
+	// talosFacility is the facility as talosctl prints it, perhaps behind the node's address.
+	talosFacility = regexp.MustCompile(
+		`^ *(?:\S+: +)?([a-z0-9]+): +(?:emerg|alert|crit|err|warning|notice|info|debug): +(\[[^\]]*\]): *`)
+	// syslog matches the start of a line of syslog. Its groups are the date, the host and the program.
+	syslog = regexp.MustCompile(
+		`^(?:(?:[A-Z][a-z]{2} )?(` + localDate + `|` + isoDate + `)(?: [A-Z]{3,5})?|\[ *\d+\.\d+\]) +` +
+			`(?:([^\s:\[]+) +)?([^\s:\[]+)(?:\[\d+\])?: `)
 	// anchor is what shows that the kernel's own text begins.
 	anchor = regexp.MustCompile(`\bkernel: |\[ *\d+\.\d+\]|\[` + dmesgDate + `\]|\[` + isoDate + `\]`)
-	// between is all that may stand between an anchor and the message.
-	between = regexp.MustCompile(`^(?:\s|kernel:|\[[^\]]*\]|` + isoDate + `)*$`)
-	uptime  = regexp.MustCompile(`\[ *(\d+\.\d+)\]`)
-	date    = regexp.MustCompile(dmesgDate + `|` + isoDate + `|` + syslogDate)
+	// onlyStamps matches all that may stand between an anchor and the message.
+	onlyStamps = regexp.MustCompile(`^(?:\s|kernel:|\[[^\]]*\]|` + isoDate + `)*$`)
+	uptime     = regexp.MustCompile(`\[ *(\d+\.\d+)\]`)
+	date       = regexp.MustCompile(dmesgDate + `|` + isoDate + `|` + syslogDate)
 )
 
-// parsePrefix reads the text before a message. It refuses a prefix that shows
-// that the message is not the kernel's own: another facility, another program,
-// or other text of the kernel's, which may be quoting a file's name.
-func parsePrefix(prefix string, now time.Time) (s Stamp, ok bool) {
-	s = noStamp
-	if priority, rest, isRecord := cutRecord(prefix, &s); isRecord {
-		s.Kernel = true
-		return s, priority < 8 && rest == ""
+// These number the groups of the syslog pattern.
+const (
+	syslogHost    = 2
+	syslogProgram = 3
+)
+
+// firstUserPriority is the lowest priority whose facility is not the kernel's.
+const firstUserPriority = 8
+
+// parsePrefix reads the text before a message. It refuses a prefix that shows that the message is not the kernel's own:
+// another facility, another program, or other text of the kernel's, which may be quoting a file's name.
+func parsePrefix(prefix string, now time.Time) (stamp Stamp, mayBeKernels bool) {
+	if header, rest, isRecord := cutRecordHeader(prefix); isRecord {
+		stamp = Stamp{Kernel: true, Sequence: header.sequence, Uptime: header.uptime}
+		return stamp, header.priority < firstUserPriority && rest == ""
+	}
+	rest, facility := cutFacility(prefix)
+	if facility == otherFacility || !leadsToKernelsText(rest, facility) {
+		return noStamp, false
 	}
 
-	rest := prefix
-	if m := decoded.FindStringSubmatch(prefix); m != nil {
-		s.Kernel, rest, ok = true, prefix[len(m[0]):], m[1] == "kern"
-	} else if m := talos.FindStringSubmatch(prefix); m != nil {
-		s.Kernel, rest, ok = true, m[2]+prefix[len(m[0]):], m[1] == "kern"
-	} else if m := raw.FindStringSubmatch(prefix); m != nil {
-		priority, _ := strconv.Atoi(m[1])
-		rest, ok = prefix[len(m[0]):], priority < 8
-		// Any user can send a syslog daemon this priority, but then a host and a program follow.
-		s.Kernel = !syslog.MatchString(rest)
-	} else {
-		ok = true
-	}
-	if m := syslog.FindStringSubmatch(rest); m != nil {
-		ok = ok && m[3] == "kernel" && between.MatchString(rest[len(m[0]):])
-	} else if at := anchor.FindStringIndex(rest); at != nil && !s.Kernel {
-		ok = ok && between.MatchString(rest[at[1]:])
-	} else if s.Kernel {
-		ok = ok && between.MatchString(rest)
-	}
-	if !ok {
-		return s, false
-	}
-	if m := uptime.FindStringSubmatch(rest); m != nil {
-		if d, err := time.ParseDuration(m[1] + "s"); err == nil {
-			s.Uptime = d
+	stamp = noStamp
+	stamp.Kernel = facility == kernelFacility
+	stamp.Date = parseDate(date.FindString(rest), now)
+	if match := uptime.FindStringSubmatch(rest); match != nil {
+		if sinceBoot, err := time.ParseDuration(match[1] + "s"); err == nil {
+			stamp.Uptime = sinceBoot
 		}
 	}
-	s.Date = parseDate(date.FindString(rest), now)
-	return s, true
+	return stamp, true
+}
+
+// A facility says who wrote a line of the kernel's buffer.
+type facility int
+
+const (
+	unknownFacility facility = iota
+	kernelFacility
+	otherFacility
+)
+
+func facilityNamed(name string) facility {
+	if name == "kern" {
+		return kernelFacility
+	}
+	return otherFacility
+}
+
+// cutFacility takes the facility off a prefix, in the forms of dmesg and talosctl.
+func cutFacility(prefix string) (rest string, found facility) {
+	if match := decodedFacility.FindStringSubmatch(prefix); match != nil {
+		return prefix[len(match[0]):], facilityNamed(match[1])
+	}
+	if match := talosFacility.FindStringSubmatch(prefix); match != nil {
+		bracketedDate := match[2]
+		return bracketedDate + prefix[len(match[0]):], facilityNamed(match[1])
+	}
+	match := rawPriority.FindStringSubmatch(prefix)
+	if match == nil {
+		return prefix, unknownFacility
+	}
+	rest = prefix[len(match[0]):]
+	priority, _ := strconv.Atoi(match[1]) // The pattern admits only digits.
+	switch {
+	case priority >= firstUserPriority:
+		return rest, otherFacility
+	case syslog.MatchString(rest):
+		// Any user can send the kernel's priority to a syslog daemon, so it proves nothing in such a line.
+		return rest, unknownFacility
+	}
+	return rest, kernelFacility
+}
+
+// leadsToKernelsText reports whether a message that follows a prefix can be the start of what the kernel wrote.
+func leadsToKernelsText(prefix string, facility facility) bool {
+	if match := syslog.FindStringSubmatch(prefix); match != nil {
+		return match[syslogProgram] == "kernel" && onlyStamps.MatchString(prefix[len(match[0]):])
+	}
+	if facility == kernelFacility {
+		return onlyStamps.MatchString(prefix)
+	}
+	if at := anchor.FindStringIndex(prefix); at != nil {
+		return onlyStamps.MatchString(prefix[at[1]:])
+	}
+	return true
 }
 
 // hasFacility reports whether a line is a record of the kernel's buffer, whoever wrote it.
 func hasFacility(line string) bool {
-	_, _, isRecord := cutRecord(line, new(Stamp))
-	return isRecord || decoded.MatchString(line) || talos.MatchString(line)
+	_, _, isRecord := cutRecordHeader(line)
+	return isRecord || decodedFacility.MatchString(line) || talosFacility.MatchString(line)
 }
 
 // HostOf returns the machine that a line of syslog or the journal names, or "".
 func HostOf(line []byte) string {
 	if m := syslog.FindSubmatch(line[:min(len(line), maxPrefix)]); m != nil {
-		return string(m[2])
+		return string(m[syslogHost])
 	}
 	return ""
 }
 
 var stampStart = regexp.MustCompile(
-	`^\s*(?:\[ *\+?\d+\.\d|\[[A-Z][a-z]{2} ?[A-Z\d]|\[?` + isoDate + `|\d\d:\d\d:\d\d|<\d+>|\d+,\d+,\d+[,;]|kern(?:el)? *:|` + localDate + `)`)
+	`^\s*(?:\[ *\+?\d+\.\d|\[[A-Z][a-z]{2} ?[A-Z\d]|\[?` + isoDate + `|\d\d:\d\d:\d\d|` +
+		`<\d+>|\d+,\d+,\d+[,;]|kern(?:el)? *:|` + localDate + `)`)
 
 // BeginsWithClock is a fast [StartsWithStamp] for the commonest forms only.
 func BeginsWithClock(line []byte) bool {
@@ -129,47 +178,71 @@ func BeginsWithClock(line []byte) bool {
 // StartsWithStamp reports whether a line begins as those of a log do.
 func StartsWithStamp(line string) bool { return stampStart.MatchString(line) }
 
-// cutRecord reads the "priority,sequence,microseconds,flags;" of /dev/kmsg.
-func cutRecord(prefix string, into *Stamp) (priority int64, rest string, ok bool) {
-	header, rest, found := strings.Cut(prefix, ";")
-	fields := strings.SplitN(header, ",", 4)
-	if !found || len(fields) < 3 {
-		return 0, "", false
-	}
-	var n [3]int64
-	for i := range n {
-		var err error
-		if n[i], err = strconv.ParseInt(fields[i], 10, 54); err != nil || n[i] < 0 {
-			return 0, "", false
-		}
-	}
-	into.Sequence, into.Uptime = n[1], time.Duration(n[2])*time.Microsecond
-	return n[0], rest, true
+// A recordHeader is the "priority,sequence,microseconds,flags;" with which a record of /dev/kmsg begins.
+type recordHeader struct {
+	priority int64
+	sequence int64
+	uptime   time.Duration
 }
 
-// parseDate takes a date with no zone as local, and one with no year as the latest that is not in the future.
+func cutRecordHeader(prefix string) (header recordHeader, rest string, ok bool) {
+	// A number of microseconds with more bits than this would overflow a time.Duration.
+	const maxBits = 54
+	text, rest, found := strings.Cut(prefix, ";")
+	if !found {
+		return recordHeader{}, "", false
+	}
+	fields := strings.SplitN(text, ",", 4)
+	var numbers [3]int64
+	if len(fields) < len(numbers) {
+		return recordHeader{}, "", false
+	}
+	for i := range numbers {
+		number, err := strconv.ParseInt(fields[i], 10, maxBits)
+		if err != nil || number < 0 {
+			return recordHeader{}, "", false
+		}
+		numbers[i] = number
+	}
+	header = recordHeader{
+		priority: numbers[0],
+		sequence: numbers[1],
+		uptime:   time.Duration(numbers[2]) * time.Microsecond,
+	}
+	return header, rest, true
+}
+
+// parseDate takes a date with no zone as local. It returns the zero time for text that is no plausible date.
 func parseDate(text string, now time.Time) time.Time {
 	if text == "" {
 		return time.Time{}
 	}
 	layouts := []string{time.ANSIC, time.Stamp, "Jan _2 2006 15:04:05"}
-	if text[0] <= '9' {
+	if isDigit(text[0]) {
 		text = strings.Replace(text, " ", "T", 1)
 		layouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05"}
 	}
 	for _, layout := range layouts {
-		t, err := time.ParseInLocation(layout, text, now.Location())
+		parsed, err := time.ParseInLocation(layout, text, now.Location())
 		if err != nil {
 			continue
 		}
-		if t.Year() == 0 {
-			if t = t.AddDate(now.Year(), 0, 0); t.After(now.Add(24 * time.Hour)) {
-				t = t.AddDate(-1, 0, 0)
-			}
+		if parsed.Year() == 0 {
+			parsed = withLatestYear(parsed, now)
 		}
-		if t = t.In(now.Location()); t.Year() >= 1970 && t.Year() < 3000 {
-			return t
+		parsed = parsed.In(now.Location())
+		if parsed.Year() >= 1970 && parsed.Year() < 3000 {
+			return parsed
 		}
 	}
 	return time.Time{}
+}
+
+// withLatestYear gives a date the latest year in which it is not in the future. A day's slack allows for time zones.
+func withLatestYear(yearless, now time.Time) time.Time {
+	thisYear := yearless.AddDate(now.Year(), 0, 0)
+	if thisYear.After(now.Add(24 * time.Hour)) {
+		return thisYear.AddDate(-1, 0, 0)
+	}
+	return thisYear
 }

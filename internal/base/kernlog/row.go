@@ -24,7 +24,8 @@ type Row struct {
 	Ends          Ending
 	// StopsStart is true if the fault keeps a GPU from starting.
 	StopsStart bool
-	// Vague is true if the line says that something failed, but not why. Where the log has the cause, that takes its place.
+	// Vague is true if the line says that something failed, but not why.
+	// Where the log has the cause, that takes its place.
 	Vague bool
 
 	// ShowsWorking is true for a harmless line that only a driver at work writes.
@@ -32,7 +33,7 @@ type Row struct {
 	// Resolves names the rows whose findings this line ends.
 	Resolves []string
 
-	// Meaning is a sentence. Advice is the next step, where the action alone does not say enough.
+	// Meaning says in a sentence what happened. Advice is the next step, where the action alone does not say enough.
 	Meaning, Advice string
 	// Source says where the wording comes from.
 	Source string
@@ -87,7 +88,15 @@ type matcher struct {
 	expression *regexp.Regexp
 }
 
-var matchers = sync.OnceValue(func() (all []matcher) {
+func (m matcher) matches(squashed string) bool {
+	if !strings.Contains(squashed, m.words) {
+		return false
+	}
+	return m.expression == nil || m.expression.MatchString(squashed)
+}
+
+var matchers = sync.OnceValue(func() []matcher {
+	var all []matcher
 	for _, row := range table {
 		for _, pattern := range row.Patterns {
 			expression := regexp.MustCompile(squash(pattern))
@@ -95,7 +104,7 @@ var matchers = sync.OnceValue(func() (all []matcher) {
 			if complete {
 				expression = nil
 			}
-			all = append(all, matcher{row, words, expression})
+			all = append(all, matcher{row: row, words: words, expression: expression})
 		}
 	}
 	return all
@@ -105,8 +114,8 @@ var matchers = sync.OnceValue(func() (all []matcher) {
 func findRow(message string, fromService bool, context string) *Row {
 	text := squash(message)
 	for _, m := range matchers() {
-		applies := m.row.FromService == fromService && (m.row.After == "" || m.row.After == context)
-		if applies && strings.Contains(text, m.words) && (m.expression == nil || m.expression.MatchString(text)) {
+		inContext := m.row.After == "" || m.row.After == context
+		if m.row.FromService == fromService && inContext && m.matches(text) {
 			return m.row
 		}
 	}
@@ -123,7 +132,8 @@ func squash(text string) string {
 			afterSpace = true
 			continue
 		}
-		if afterSpace && isDigit(c) && len(out) > 0 && isDigit(out[len(out)-1]) {
+		betweenDigits := afterSpace && isDigit(c) && len(out) > 0 && isDigit(out[len(out)-1])
+		if betweenDigits {
 			out = append(out, ' ')
 		}
 		if 'A' <= c && c <= 'Z' {

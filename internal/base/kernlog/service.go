@@ -9,10 +9,11 @@ import (
 )
 
 var (
-	// fabricManagerLine is a line of Fabric Manager's own log file.
+	// fabricManagerLine is a line of Fabric Manager's own log file. Its groups are the date and the level.
 	fabricManagerLine = regexp.MustCompile(`\[(` + fabricManagerDate + `)\] +\[([A-Z]+)\] +\[tid +\d+\] +`)
-	// switchError is how Fabric Manager reports an SXid.
-	switchError = regexp.MustCompile(`detected *NVSwitch *(fatal|non-fatal) *error *(\d{1,6})(?:.*bus *id *` + address + `)?`)
+	// switchError is how Fabric Manager reports an SXid. Its groups are the severity, the code and the address.
+	switchError = regexp.MustCompile(
+		`detected *NVSwitch *(fatal|non-fatal) *error *(\d{1,6})(?:.*bus *id *` + addressGroup + `)?`)
 	// services are the programs whose lines in a syslog file are read.
 	services = regexp.MustCompile(`(?:^|/)(?:nv-fabricmanager|nvidia-|systemd$|modprobe$)`)
 )
@@ -28,7 +29,8 @@ func (p *Parser) parseServiceLine(line string, defaultDate time.Time) bool {
 	if header := syslog.FindStringSubmatch(line); header != nil {
 		m.text = line[len(header[0]):]
 		// Whichever program asked for the module passes on what modprobe said.
-		if !services.MatchString(header[3]) && !strings.HasPrefix(m.text, "modprobe: ") {
+		isFromModprobe := strings.HasPrefix(m.text, "modprobe: ")
+		if !isFromModprobe && !services.MatchString(header[syslogProgram]) {
 			return false
 		}
 		m.stamp.Date = parseDate(date.FindString(header[0]), p.Now())
@@ -68,12 +70,13 @@ func (p *Parser) readSwitchError(m message) bool {
 	if match == nil {
 		return false
 	}
-	e := eventAt(gpu.EventSXid, match[3], match[2])
+	severity, code, address := match[1], match[2], match[3]
+	e := eventAt(gpu.EventSXid, address, code)
 	e.Detail = "Fatal, as Fabric Manager reports"
-	if match[1] == "non-fatal" {
+	if severity == "non-fatal" {
 		e.Detail = "Non-fatal, as Fabric Manager reports"
 	}
-	p.understand(true)
+	p.countUnderstood(true)
 	p.emit(e, m)
 	return true
 }

@@ -26,7 +26,7 @@ type Tally struct {
 	Refused, Garbled int
 }
 
-// Add enters another log's tally.
+// Add adds another log's tally to this one.
 func (t *Tally) Add(other Tally) {
 	t.Understood += other.Understood
 	t.Conclusive = t.Conclusive || other.Conclusive
@@ -41,8 +41,10 @@ func (t *Tally) Add(other Tally) {
 }
 
 // graveWords are looked for in a squashed message. The number is the status NV_ERR_TIMEOUT.
-var graveWords = strings.Fields(`fatal timedout timeout halt crash unrecover uncorrect nv_err_ offthebus islost badstate reset
-	heartbeat notresponding 0x00000065`)
+var graveWords = []string{
+	"fatal", "timedout", "timeout", "halt", "crash", "unrecover", "uncorrect", "nv_err_", "offthebus", "islost",
+	"badstate", "reset", "heartbeat", "notresponding", "0x00000065",
+}
 
 func isGrave(message string) bool {
 	text := strings.ReplaceAll(squash(message), "non-fatal", "")
@@ -62,7 +64,8 @@ func (t *Tally) addExample(message string) {
 		return
 	}
 	wording := withoutDigits(message)
-	if !slices.ContainsFunc(t.Examples, func(other string) bool { return withoutDigits(other) == wording }) {
+	sameWording := func(other string) bool { return withoutDigits(other) == wording }
+	if !slices.ContainsFunc(t.Examples, sameWording) {
 		t.Examples = append(t.Examples, strings.Clone(message))
 	}
 }

@@ -19,7 +19,9 @@ func (p *Parser) continueWith(line []byte) bool {
 	}
 	more := strings.ToValidUTF8(string(bytes.TrimSpace(line[:min(len(line), maxMessage)])), "")
 	// The records of /dev/kmsg are never wrapped.
-	if more == "" || strings.HasPrefix(more, "```") || p.last.stamp.Sequence >= 0 || StartsWithStamp(more) {
+	lastIsRecord := p.last.stamp.Sequence >= 0
+	endsParagraph := more == "" || strings.HasPrefix(more, "```")
+	if lastIsRecord || endsParagraph || StartsWithStamp(more) {
 		p.closeMessage()
 		return false
 	}
@@ -34,35 +36,55 @@ func (p *Parser) extend(more string) {
 		p.closeMessage()
 		return
 	}
-	// A terminal wraps in the middle of a number or an address too.
-	splitsNumber := isDigit(m.text[len(m.text)-1]) && more != "" && isDigit(more[0])
-	if !splitsNumber && m.outcome != garbled && (isXid(m.text) || !isXid(m.text+more)) {
+	if !isSplitInsideWord(m, more) {
 		more = " " + more
 	}
-	m.text, m.line = m.text+more, m.line+more
+	m.text += more
+	m.line += more
 	m.outcome = p.interpret(m)
 	p.last = m
 }
 
+// isSplitInsideWord reports whether a message and its rest must be joined with no space.
+// A terminal wraps in the middle of a number, an address or the word "Xid" too.
+func isSplitInsideWord(m message, more string) bool {
+	splitsNumber := endsWithDigit(m.text) && more != "" && isDigit(more[0])
+	if splitsNumber || m.outcome == garbled {
+		return true
+	}
+	return !isXid(m.text) && isXid(m.text+more)
+}
+
+func endsWithDigit(text string) bool { return text != "" && isDigit(text[len(text)-1]) }
+
 // joinWithUnmatched reads a line that showed nothing together with the one before it.
 func (p *Parser) joinWithUnmatched(entry Entry) bool {
 	text := entry.Text[:min(len(entry.Text), maxMessage)]
+	canJoin := len(p.unmatched) > 0 && len(p.unmatched) <= maxMessage && len(text) > 0
 	// Nearly every line of a syslog file begins with a date, and is ruled out here.
-	if len(p.unmatched) == 0 || len(p.unmatched) > maxMessage || len(text) == 0 || BeginsWithClock(text) {
-		p.unmatched = append(p.unmatched[:0], text...)
+	if !canJoin || BeginsWithClock(text) {
+		p.setUnmatched(text)
 		return false
 	}
 	// An indent that all lines have is no part of the text.
 	if bytes.HasPrefix(text, []byte("  ")) {
 		text = bytes.TrimLeft(text, " ")
 	}
-	before := len(p.unmatched)
+	firstLength := len(p.unmatched)
 	p.unmatched = append(p.unmatched, text...)
 	if !Mentions(p.unmatched) || StartsWithStamp(string(text)) {
-		p.unmatched = append(p.unmatched[:0], text...)
+		p.setUnmatched(text)
 		return false
 	}
-	line := strings.ToValidUTF8(string(p.unmatched), "\uFFFD")
-	splitsMarker := findMessage(string(p.unmatched[:before])) < 0 && findMessage(string(text)) < 0
-	return splitsMarker && p.parseKernelLine(line, entry.Time) || p.parseServiceLine(line, entry.Time)
+
+	joined := strings.ToValidUTF8(string(p.unmatched), "\uFFFD")
+	// A half that has a marker of its own has been refused already, and joining must not bring it back.
+	neitherHasMarker := findMessage(string(p.unmatched[:firstLength])) < 0 && findMessage(string(text)) < 0
+	if neitherHasMarker && p.parseKernelLine(joined, entry.Time) {
+		return true
+	}
+	return p.parseServiceLine(joined, entry.Time)
 }
+
+// setUnmatched copies a line, whose bytes the caller may use again.
+func (p *Parser) setUnmatched(line []byte) { p.unmatched = append(p.unmatched[:0], line...) }

@@ -15,7 +15,8 @@ const (
 	xidFallen   = 79
 	xidRecovery = 154
 	// The Xids of NVLink 5 have a sub-code at the end of their text.
-	firstLinkXid, lastLinkXid = 144, 150
+	firstLinkXid = 144
+	lastLinkXid  = 150
 )
 
 // xidsOfGSP are followed by dumps of the firmware's state.
@@ -24,15 +25,20 @@ var xidsOfGSP = []int{119, 120, 175}
 // NamedByCleanUp is the Reason of an Xid whose own line is missing, and which an Xid 45 names as its cause.
 const NamedByCleanUp = "named_by_xid_45"
 
-const address = `((?:PCI:)?[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?)`
+// addressGroup captures a PCI address as the driver writes it.
+const addressGroup = `((?:PCI:)?[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?)`
 
-// These stop before the free text, which is most of a line and costs most to match.
+// These patterns stop before the free text, which is most of a line and costs most to match.
 var (
-	xidLine  = regexp.MustCompile(`^NVRM:\s*Xid\s*\(` + address + `(?:\s*GPU-I:(\d{1,3}))?(?:\s*GPU-CI:\d+)?\):\s*(\d{1,6})(?:,|$)`)
-	sxidLine = regexp.MustCompile(`^(?:nvidia-nvswitch\d+:\s*)?SXid\s*\(` + address + `\):\s*(\d{1,6})(?:,|$)`)
+	// The groups of xidLine are the address, the MIG instance and the code.
+	xidLine = regexp.MustCompile(
+		`^NVRM:\s*Xid\s*\(` + addressGroup + `(?:\s*GPU-I:(\d{1,3}))?(?:\s*GPU-CI:\d+)?\):\s*(\d{1,6})(?:,|$)`)
+	// The groups of sxidLine are the address and the code.
+	sxidLine = regexp.MustCompile(
+		`^(?:nvidia-nvswitch\d+:\s*)?SXid\s*\(` + addressGroup + `\):\s*(\d{1,6})(?:,|$)`)
 )
 
-// These are looked for in squashed text. Each is longer than a name that a process can give itself.
+// These patterns are looked for in squashed text. Each is longer than a name that a process can give itself.
 var (
 	previousXid    = regexp.MustCompile(`causedbypreviousxid(\d{1,3})`)
 	recoveryChange = regexp.MustCompile(`changedfrom.*to0x[0-9a-f]`)
@@ -41,9 +47,9 @@ var (
 
 func isXid(text string) bool {
 	rest, isDriver := strings.CutPrefix(text, "NVRM:")
-	rest, isXid := strings.CutPrefix(strings.TrimLeft(rest, " \t"), "Xid")
+	rest, saysXid := strings.CutPrefix(strings.TrimLeft(rest, " \t"), "Xid")
 	rest = strings.TrimLeft(rest, " \t")
-	return isDriver && isXid && (rest == "" || rest[0] == '(')
+	return isDriver && saysXid && (rest == "" || rest[0] == '(')
 }
 
 type xidKey struct {
@@ -51,45 +57,56 @@ type xidKey struct {
 	code    int
 }
 
+// readXid reads an Xid's line. A line that was wrapped is read again as each of its parts comes.
 func (p *Parser) readXid(m message) outcome {
 	match := xidLine.FindStringSubmatch(m.text)
 	if match == nil {
 		return garbled
 	}
-	e := eventAt(gpu.EventXid, match[1], match[3])
+	head, address, instance, code := match[0], match[1], match[2], match[3]
+	e := eventAt(gpu.EventXid, address, code)
 	if e.PCIBusID == "" {
 		return garbled
 	}
-	if instance, err := strconv.Atoi(match[2]); err == nil {
-		e.GPUInstance = gpu.Some(instance)
+	if id, err := strconv.Atoi(instance); err == nil {
+		e.GPUInstance = gpu.Some(id)
 	}
-	e.PID, e.Process, e.Detail = cutProcess(strings.TrimSpace(m.text[len(match[0]):]))
+	e.PID, e.Process, e.Detail = cutProcess(strings.TrimSpace(m.text[len(head):]))
 
-	// A wrapped line is read again with each part. An event is repeated only once the part with its meaning has come.
-	isRereading := m.outcome == needsDetail && xidLine.FindStringSubmatch(p.last.text)[3] == match[3]
-	complete := hasMeaning(e)
-	e.Repeat = isRereading
-	if e.Code == xidFallen && !isRereading {
-		last, recent := p.noteFall(e.PCIBusID, fall{m.stamp, true})
-		e.Repeat = recent && !last.hasXid
-	}
-	if !isRereading {
-		p.understand(true)
-	}
-	if !isRereading || complete && e.Code != xidCleanUp {
-		remember(&p.boot.xids, xidKey{e.PCIBusID, e.Code}, m.stamp)
-		p.emit(e, m)
+	isComplete := hasMeaning(e)
+	// If the line was wrapped inside the code, the code differs from before, and this is another event.
+	wasReadBefore := m.outcome == needsDetail && xidLine.FindStringSubmatch(p.last.text)[3] == code
+	switch {
+	case !wasReadBefore:
+		if e.Code == xidFallen {
+			previous, sameDrop := p.noteBusDrop(e.PCIBusID, busDrop{stamp: m.stamp, hasXid: true})
+			e.Repeat = sameDrop && !previous.hasXid
+		}
+		p.countUnderstood(true)
+		p.emitXid(e, m)
+	case isComplete && e.Code != xidCleanUp:
+		// The part that has the Xid's meaning has come.
+		e.Repeat = true
+		p.emitXid(e, m)
 	}
 	if slices.Contains(xidsOfGSP, e.Code) {
-		p.boot.kernel = context{afterGSPXid, m.stamp}
+		p.boot.kernelContext = lineContext{name: afterGSPXid, stamp: m.stamp}
 	}
 	if e.Code == xidCleanUp {
 		p.emitCause(e, m)
 	}
-	if complete && strings.HasSuffix(match[0], ",") && (e.Code != xidCleanUp || !isDigit(m.text[len(m.text)-1])) {
-		return settled
+
+	codeMayGoOn := !strings.HasSuffix(head, ",")
+	causeMayGoOn := e.Code == xidCleanUp && endsWithDigit(m.text)
+	if !isComplete || codeMayGoOn || causeMayGoOn {
+		return needsDetail
 	}
-	return needsDetail
+	return settled
+}
+
+func (p *Parser) emitXid(e gpu.Event, m message) {
+	remember(&p.boot.xids, xidKey{address: e.PCIBusID, code: e.Code}, m.stamp)
+	p.emit(e, m)
 }
 
 // hasMeaning reports whether an Xid has the text on which its meaning depends.
@@ -117,8 +134,10 @@ func (p *Parser) emitCause(cleanUp gpu.Event, m message) {
 	}
 	cause := cleanUp
 	cause.Code, _ = strconv.Atoi(match[1])
-	cause.Reason, cause.Detail, cause.Repeat = NamedByCleanUp, "", false
-	key := xidKey{cause.PCIBusID, cause.Code}
+	cause.Reason = NamedByCleanUp
+	cause.Detail = ""
+	cause.Repeat = false
+	key := xidKey{address: cause.PCIBusID, code: cause.Code}
 	last, seen := p.boot.xids[key]
 	remember(&p.boot.xids, key, m.stamp)
 	if !seen || !last.within(causeWindow, m.stamp) {
@@ -140,63 +159,18 @@ func (p *Parser) readSXid(m message) outcome {
 		return garbled // Its text says whether it is fatal.
 	}
 	continuesReport := strings.HasPrefix(e.Detail, "Severity") || strings.HasPrefix(e.Detail, "Data {")
-	p.understand(!continuesReport)
+	p.countUnderstood(!continuesReport)
 	if !continuesReport {
 		p.emit(e, m)
 	}
 	return settled
 }
 
-func eventAt(kind gpu.EventKind, at, code string) gpu.Event {
+func eventAt(kind gpu.EventKind, address, code string) gpu.Event {
 	e := gpu.Event{Kind: kind}
 	e.Code, _ = strconv.Atoi(code)
-	e.PCIBusID, _ = gpu.ParsePCIBusID(at)
+	e.PCIBusID, _ = gpu.ParsePCIBusID(address)
 	return e
-}
-
-// A fall is the last report that a GPU fell off the bus.
-type fall struct {
-	stamp  Stamp
-	hasXid bool
-}
-
-// readFall reads the reports of a fall from the bus that have no Xid in them, and gives them that of the others.
-func (p *Parser) readFall(m message) bool {
-	text := squash(m.text)
-	if !strings.Contains(text, "fallenoffthebus") {
-		return false
-	}
-	// This may be the start of the message at the probe, which goes on in the next line.
-	atProbe := strings.Contains(text, "systemhasfallen") || strings.HasPrefix(text, "nvrm:fallen")
-	if atProbe && findRow(m.text, false, "") == nil {
-		return false
-	}
-	at := addressIn(m.text)
-	if at == "" && atProbe {
-		return p.readRow(m, false)
-	}
-	if at == "" {
-		p.understand(true)
-		p.emitRow(RowNamed("gpu_lost"), "", m)
-		return true
-	}
-	if _, recent := p.noteFall(at, fall{m.stamp, false}); !recent {
-		p.emit(gpu.Event{Kind: gpu.EventXid, Code: xidFallen, PCIBusID: at, Detail: "GPU has fallen off the bus."}, m)
-	}
-	// A load of the driver ends an Xid's finding, and one follows every probe.
-	if !p.readRow(m, false) {
-		p.understand(true)
-	}
-	return true
-}
-
-// noteFall enters a report of a fall, and returns the one before if that was about the same fall.
-func (p *Parser) noteFall(at string, f fall) (last fall, recent bool) {
-	last, recent = p.boot.falls[at]
-	recent = recent && last.stamp.within(sameIncident, f.stamp)
-	f.hasXid = f.hasXid || recent && last.hasXid
-	remember(&p.boot.falls, at, f)
-	return last, recent
 }
 
 // cutProcess takes "pid=1, name=x, " off the front of an Xid's text. A name
