@@ -2,4 +2,4 @@ package smi
 
 import "time"
 
-func WithListLimit(d time.Duration) Option { return func(l *live) { l.listLimit = d } }
+func WithDiscoverTimeout(d time.Duration) Option { return func(l *live) { l.discoverTimeout = d } }

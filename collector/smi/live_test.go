@@ -16,13 +16,15 @@ import (
 
 // command stands in for nvidia-smi with a script, which runs in dir and gets the id of -i as $4.
 func command(dir, script string) gpu.Source {
-	return smi.NewSource(smi.WithCommand("sh", WriteFile(dir, "nvidia-smi", "cd \"$(dirname \"$0\")\"\n"+script)), smi.WithListLimit(time.Second))
+	path := WriteFile(dir, "nvidia-smi", "cd \"$(dirname \"$0\")\"\n"+script)
+	return smi.NewSource(smi.WithCommand("sh", path), smi.WithDiscoverTimeout(time.Second))
 }
 
 func TestLiveCommandIsRunForEachRead(t *testing.T) {
 	dir := t.TempDir()
 	WriteFile(dir, "report", machine(3))
-	sampler := gpu.NewSampler(command(dir, `[ "$1 $2" = "-q -x" ] || exit 2; [ -e "hang$4" ] && exec sleep 600; cat report`), gpu.WithTimeout(2*time.Second))
+	const script = `[ "$1 $2" = "-q -x" ] || exit 2; [ -e "hang$4" ] && exec sleep 600; cat report`
+	sampler := gpu.NewSampler(command(dir, script), gpu.WithTimeout(2*time.Second))
 	Gather(t, collector.New(sampler)).Want(t, "gpu_temperature_celsius", 71, 71, 71)
 	Equal(t, "saved", sampler.Snapshot().Driver.Saved, false)
 
@@ -49,11 +51,12 @@ func TestOldDriverThatPrintsOnlyTheLostGPU(t *testing.T) {
 }
 
 func TestCommandThatFails(t *testing.T) {
-	for script, reason := range map[string]string{
-		"echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18":                   "version_mismatch",
-		`echo "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."; exit 9`: "driver_not_loaded",
-		"echo 'Failed to initialize NVML: GPU access blocked by the operating system' >&2; exit 17":    "no_permission",
-		"echo 'Segmentation fault' >&2; exit 139":                                                      "other",
+	for reason, script := range map[string]string{
+		"version_mismatch": "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18",
+		"driver_not_loaded": `echo "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
+			exit 9`,
+		"no_permission": "echo 'Failed to initialize NVML: GPU access blocked by the operating system' >&2; exit 17",
+		"other":         "echo 'Segmentation fault' >&2; exit 139",
 	} {
 		scrape(t, command(t.TempDir(), script)).Want(t, "gpu_driver_error reason="+reason, 1)
 	}
@@ -74,5 +77,7 @@ func TestGPUThatHangsFromTheStart(t *testing.T) {
 		*) echo "No devices were found"; exit 6;;
 	esac`), gpu.WithTimeout(time.Second))
 	defer func() { Check(sampler.Close()) }()
-	Eventually(t, "the others are served", func() bool { return Gather(t, collector.New(sampler)).Has("gpu_up", 1, 0, 1) })
+	Eventually(t, "the others are served", func() bool {
+		return Gather(t, collector.New(sampler)).Has("gpu_up", 1, 0, 1)
+	})
 }

@@ -1,7 +1,7 @@
 // Package smi reads GPUs from the output of "nvidia-smi -q", as text or as XML
 // (-x), for drivers 418 to 610: from a saved report, or by running the command.
 //
-// A report has no energy, NVLink, activity or Xid events, and does not name MIG slices.
+// A report has no energy, NVLink, activity or Xid events, and does not name MIG instances.
 package smi
 
 import (
@@ -31,7 +31,8 @@ func Open(path string) (gpu.Source, error) {
 }
 
 // Parse returns a Source that serves one saved report, of up to 32 MiB, unchanged for ever.
-// The report may be in UTF-8 or UTF-16, have other text above and below it, and have lost its indentation.
+// The report may be in UTF-8, or in UTF-16 with a byte order mark.
+// It may have other text above and below it, and may have lost its indentation.
 func Parse(r io.Reader) (gpu.Source, error) {
 	report, err := smireport.Parse(r)
 	if err != nil {

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -24,11 +23,12 @@ import (
 // A sample is an input with its right verdict.
 type sample struct{ name, want, text string }
 
-func samples(files ...string) (all []sample) {
+func samples(files ...string) []sample {
+	var all []sample
 	for _, name := range files {
 		for _, f := range Must(txtar.ParseFile("testdata/" + name + ".txtar")).Files {
 			want, _, _ := strings.Cut(f.Name, ":")
-			all = append(all, sample{f.Name, want, string(f.Data)})
+			all = append(all, sample{name: f.Name, want: want, text: string(f.Data)})
 		}
 	}
 	return all
@@ -45,7 +45,8 @@ func verdictOf(list api.GPUList) string {
 		reasons = append(reasons, f.Reason)
 	}
 	slices.Sort(reasons)
-	return strings.TrimSpace(fmt.Sprint(list.Node.State, " ", list.Node.Action, " ", strings.Join(slices.Compact(reasons), " ")))
+	words := append([]string{string(list.Node.State), string(list.Node.Action)}, slices.Compact(reasons)...)
+	return strings.Join(words, " ")
 }
 
 func verdictOfText(text string) string {
@@ -65,8 +66,8 @@ func TestSamples(t *testing.T) {
 func TestEveryFaultOfTheTableHasASample(t *testing.T) {
 	all := samples("logs")
 	for _, row := range kernlog.Rows() {
-		covered := slices.ContainsFunc(all, func(s sample) bool { return slices.Contains(strings.Fields(s.want), row.Name) })
-		Equal(t, row.Name, covered, row.IsFault())
+		wantsRow := func(s sample) bool { return slices.Contains(strings.Fields(s.want), row.Name) }
+		Equal(t, "whether a sample gives "+row.Name, slices.ContainsFunc(all, wantsRow), row.IsFault())
 	}
 }
 
@@ -104,15 +105,19 @@ func prefix(text, with string) string {
 }
 
 var prefixes = []string{
-	"gpu-07: ", "gpu07.example.org: ", " 3: ", "2026-02-03T04:05:06.123456789Z ", "[pod/gpu-check-x7/main] ", "> ", "    ",
-	"[pod/gpu-check-x7/main] 2026-02-03T04:05:06.123456789Z ", `2026-02-03T04:05:06Z {host="gpu07", job="x"} `, "probe-1  | ",
+	"gpu-07: ", "gpu07.example.org: ", " 3: ", "2026-02-03T04:05:06.123456789Z ", "[pod/gpu-check-x7/main] ",
+	"> ", "    ", "probe-1  | ",
+	"[pod/gpu-check-x7/main] 2026-02-03T04:05:06.123456789Z ", `2026-02-03T04:05:06Z {host="gpu07", job="x"} `,
 }
 
 func TestPrefixChangesNoVerdict(t *testing.T) {
 	for _, s := range samples("logs", "pastes") {
 		for _, with := range prefixes {
-			// Behind an indent, a line of syslog no longer shows who wrote it. logcli's padding hides a line's own indent.
-			if strings.Contains(s.name, "forge") && with == "    " || strings.Contains(s.name, "odd name") && strings.Contains(with, "{") {
+			// Behind an indent, a line of syslog does not show who wrote it.
+			hidesWriter := strings.Contains(s.name, "forge") && with == "    "
+			// logcli's padding hides a line's own indent.
+			hidesIndent := strings.Contains(s.name, "odd name") && strings.Contains(with, "{")
+			if hidesWriter || hidesIndent {
 				continue
 			}
 			Equal(t, with+s.name, verdictOfText(prefix(s.text, with)), s.want)
@@ -141,7 +146,8 @@ func respace(text string, random *rand.Rand) string {
 
 // rewrap breaks lines at a width: between words as a mail program does, or anywhere as a terminal does.
 func rewrap(text string, random *rand.Rand) string {
-	width, atWords := 60+random.IntN(61), random.IntN(2) == 0
+	width := 60 + random.IntN(61)
+	atWords := random.IntN(2) == 0
 	return eachLine(text, func(line string) string {
 		var parts []string
 		for len(line) > width {
@@ -149,7 +155,8 @@ func rewrap(text string, random *rand.Rand) string {
 			if space := strings.LastIndexByte(line[:width], ' '); atWords && space > 0 {
 				end = space + 1
 			}
-			parts, line = append(parts, line[:end]), line[end:]
+			parts = append(parts, line[:end])
+			line = line[end:]
 		}
 		return strings.Join(append(parts, line), "\n")
 	})
@@ -159,7 +166,9 @@ func TestNoChangeOfLayoutTurnsAFaultIntoHealthy(t *testing.T) {
 	// With this beside it, a fault that is passed over would give healthy.
 	const working = "[    6.000001] nvidia-uvm: Loaded the UVM driver, major device number 508.\n"
 	random := rand.New(rand.NewPCG(11, 0))
-	addPrefix := func(text string, random *rand.Rand) string { return prefix(text, prefixes[random.IntN(len(prefixes))]) }
+	addPrefix := func(text string, random *rand.Rand) string {
+		return prefix(text, prefixes[random.IntN(len(prefixes))])
+	}
 	for _, s := range samples("logs", "pastes") {
 		if strings.HasPrefix(s.want, "healthy") || strings.Contains(s.want, "no_evidence") {
 			continue

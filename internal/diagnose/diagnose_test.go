@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"runtime"
 	"strings"
@@ -54,6 +55,10 @@ func gzipped(text string) string {
 	return b.String()
 }
 
+func utf16(text string, order unicode.Endianness, mark unicode.BOMPolicy) string {
+	return Must(unicode.UTF16(order, mark).NewEncoder().String(text))
+}
+
 func conclude(inputs ...string) (*Result, error) {
 	var c Case
 	for _, input := range inputs {
@@ -81,17 +86,23 @@ func describe(r *Result, err error) string {
 }
 
 func TestCases(t *testing.T) {
-	const rule, boot, logged = "____________________________________________\n", "Linux version 6.8.0\n", "pci:0000:21:00.0"
+	const (
+		rule   = "____________________________________________\n"
+		boot   = "Linux version 6.8.0\n"
+		logged = "pci:0000:21:00.0"
+	)
 	both := report + xid("[5.0] ", 48)
 	quote := func(marks string) string { return regexp.MustCompile(`(?m)^`).ReplaceAllString(both, marks) }
-	utf16 := Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(both, "\n", "\r\n")))
+	fromPowerShell := utf16(strings.ReplaceAll(both, "\n", "\r\n"), unicode.LittleEndian, unicode.UseBOM)
 	for want, cases := range map[string][][]string{
-		"degraded; " + sound + "; " + pending + "; 0 events": {{report}, {report, report}, {report, "unrelated"},
-			{report + "nvidia-smi --query --unit\n==============NVSMI LOG==============\nDriver Version : 550.54.15\nAttached Units : 0\n"},
+		"degraded; " + sound + "; " + pending + "; 0 events": {
+			{report}, {report, report}, {report, "unrelated"},
+			{report + "nvidia-smi --query --unit\n==============NVSMI LOG==============\n" +
+				"Driver Version : 550.54.15\nAttached Units : 0\n"},
 			{report, "GPU 00000000:22:00.0\n  Fan Speed : 1 %\n"},
 		},
 		"unhealthy; GPU-a unhealthy xid_48; " + pending + "; 1 events": {
-			{both}, {xid("", 48), report}, {gzipped(both)}, {utf16}, {strings.ReplaceAll(both, "\n", "\r")},
+			{both}, {xid("", 48), report}, {gzipped(both)}, {fromPowerShell}, {strings.ReplaceAll(both, "\n", "\r")},
 			{"Hello,\n\non Monday you wrote:\n" + quote("> > ") + "\nAny idea?\n"}, {quote("&gt; ")}, {quote("    ")},
 			{"Job 7 died.\n```\n" + report + "```\nand dmesg says \"" + strings.TrimSpace(xid("", 48)) + "\". Help!"},
 			{strings.Repeat("x", 3<<20) + "\n" + both},
@@ -116,22 +127,41 @@ func TestCases(t *testing.T) {
 			{"journalctl -b -0:\n" + syslog(4) + boot + "journalctl -b -1:\n" + syslog(1) + boot + xid(syslog(3), 79)},
 			{xid("", 119) + "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.54.15\n"},
 		},
-		"unhealthy; " + logged + " unhealthy xid_79; 2 events": {{xid(syslog(1), 79) + syslog(2) + boot, xid("[5.0] ", 79)}},
-		"healthy; 0 events":                                         {{"[1.0] NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.54.15\n"}},
-		"unhealthy sxid_20034; 1 events":                            {{"nvidia-nvswitch0: SXid (PCI:0000:c1:00.0): 20034, Fatal, Link 30\n"}},
-		"unhealthy; " + logged + " unhealthy init_failed; 0 events": {{"[9.0] NVRM: GPU 0000:21:00.0: RmInitAdapter failed! (0x62:0x40:1860)\n"}},
-		"unknown no_driver; 0 events":                               {{"Failed to initialize NVML: Driver/library version mismatch\n"}},
-		"unknown no_gpus; 0 events":                                 {{"No devices were found\n"}},
-		"unknown unreadable; GPU-a healthy; 1 events":               {{xid("", 13), report[:400]}},
+		"unhealthy; " + logged + " unhealthy xid_79; 2 events": {
+			{xid(syslog(1), 79) + syslog(2) + boot, xid("[5.0] ", 79)},
+		},
+		"healthy; 0 events": {
+			{"[1.0] NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.54.15\n"},
+		},
+		"unhealthy sxid_20034; 1 events": {
+			{"nvidia-nvswitch0: SXid (PCI:0000:c1:00.0): 20034, Fatal, Link 30\n"},
+		},
+		"unhealthy; " + logged + " unhealthy init_failed; 0 events": {
+			{"[9.0] NVRM: GPU 0000:21:00.0: RmInitAdapter failed! (0x62:0x40:1860)\n"},
+		},
+		"unknown no_driver; 0 events": {
+			{"Failed to initialize NVML: Driver/library version mismatch\n"},
+		},
+		"unknown no_gpus; 0 events": {
+			{"No devices were found\n"},
+		},
+		"unknown unreadable; GPU-a healthy; 1 events": {
+			{xid("", 13), report[:400]},
+		},
 		"unknown unreadable; " + logged + " healthy; 1 events": {
 			{xid("", 13) + "[6.0] NVRM: Xid (PCI:xxxx:xx:xx): 79, text"},
 			{gzipped(xid("", 13) + strings.Repeat("\n", 5<<20))}, {xid("", 13), "\xfd7zXZ"},
 		},
-		"unhealthy unreadable; " + logged + " unhealthy xid_79; 1 events": {{strings.TrimSuffix(gzipped(xid("", 79)), "\x00\x00")}},
-		"unknown unreadable; " + sound + "; " + pending + "; 0 events":    {{report, strings.ReplaceAll(report, "GPU-a", "GPU-c")}},
+		"unhealthy unreadable; " + logged + " unhealthy xid_79; 1 events": {
+			{strings.TrimSuffix(gzipped(xid("", 79)), "\x00\x00")},
+		},
+		"unknown unreadable; " + sound + "; " + pending + "; 0 events": {
+			{report, strings.ReplaceAll(report, "GPU-a", "GPU-c")},
+		},
 
 		ErrNothing.Error(): {
-			{""}, {"all is well"}, {"\x00\xff\x01"}, {"[    0.000000] " + boot + "[1.0] eth0: up\n"}, {xid("12,1,1,-;", 79)},
+			{""}, {"all is well"}, {"\x00\xff\x01"}, {"[    0.000000] " + boot + "[1.0] eth0: up\n"},
+			{xid("12,1,1,-;", 79)},
 			{"I ran grep 'NVRM: ' and it found nothing"}, {"Driver Version : 1"},
 		},
 	} {
@@ -141,9 +171,31 @@ func TestCases(t *testing.T) {
 	}
 }
 
+func TestUTF16WithNoMarkIsNeverHealthy(t *testing.T) {
+	const cause = "UTF-16 text with no byte order mark; save it as UTF-8"
+	working := xid("[5.0] ", 13)
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		fault := utf16(xid("[6.0] ", 79), order, unicode.IgnoreBOM)
+		_, err := conclude(fault)
+		ErrorContains(t, "error for such a file alone", err, cause)
+
+		for name, inputs := range map[string][]string{
+			"beside another file": {working, fault},
+			"gzipped":             {working, gzipped(fault)},
+			"appended to UTF-8":   {strings.Repeat(working, 200) + fault},
+		} {
+			node := Must(conclude(inputs...)).Node
+			Equal(t, "state, "+name, node.State, "unknown")
+			Contains(t, "findings, "+name, fmt.Sprint(node.Findings), cause)
+		}
+		Equal(t, "state with a fault in the rest", Must(conclude(fault+"\n"+xid("", 48))).Node.State, "unhealthy")
+	}
+}
+
 func TestEvidenceIsQuoted(t *testing.T) {
 	r := Must(conclude(report, xid("[5.0] ", 48)+xid("[6.0] ", 48)+xid("[7.0] ", 48)))
-	Equal(t, "lines of the log", strings.Join(r.GPUs[0].Health.Findings[0].Lines, "\n")+"\n", xid("[5.0] ", 48)+xid("[7.0] ", 48))
+	quoted := strings.Join(r.GPUs[0].Health.Findings[0].Lines, "\n") + "\n"
+	Equal(t, "lines of the log", quoted, xid("[5.0] ", 48)+xid("[7.0] ", 48))
 	Equal(t, "lines of the report", fmt.Sprint(r.GPUs[1].Health.Findings[0].Lines), "[Pending : Yes]")
 }
 
@@ -176,7 +228,10 @@ func FuzzRead(f *testing.F) {
 		Must(json.Marshal(r))
 		for _, node := range append(r.Nodes, r) {
 			for _, g := range node.GPUs {
-				Equal(t, "the verdict is at least as bad as that of "+g.UUID, g.Health.State != "" && r.Node.State.Compare(g.Health.State) >= 0, true)
+				NotEqual(t, "state of "+g.UUID, g.Health.State, "")
+				if r.Node.State.Compare(g.Health.State) < 0 {
+					t.Errorf("the verdict is %s, though %s is %s", r.Node.State, g.UUID, g.Health.State)
+				}
 			}
 		}
 	})
@@ -200,10 +255,22 @@ func (r *repeated) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// BenchmarkReport reads a full report of one GPU, in each of its forms.
+func BenchmarkReport(b *testing.B) {
+	for _, form := range []string{"txt", "xml"} {
+		b.Run(form, func(b *testing.B) {
+			text := string(Must(os.ReadFile("../../collector/smi/testdata/h200-610." + form)))
+			for b.Loop() {
+				Equal(b, "GPUs", len(Must(conclude(text)).GPUs), 1)
+			}
+		})
+	}
+}
+
 // BenchmarkLog reads 1 GB of syslog in which one line in a hundred is an Xid, and 50 MB of nothing but Xids.
 func BenchmarkLog(b *testing.B) {
 	const other = "Feb  3 04:05:06 node7 systemd[1]: Started session-4711.scope - Session 4711 of User ops.\n"
-	for _, c := range []struct{ others, size int }{{99, 1e9}, {0, 50e6}} {
+	for _, c := range []struct{ others, size int }{{others: 99, size: 1e9}, {others: 0, size: 50e6}} {
 		b.Run(fmt.Sprint("xids=1in", c.others+1), func(b *testing.B) {
 			lines := strings.Repeat(other, c.others) + xid("Feb  3 04:05:06 node7 kernel: [512.003300] ", 45)
 			input := &repeated{block: []byte(strings.Repeat(lines, 2<<20/len(lines)))}
@@ -211,7 +278,7 @@ func BenchmarkLog(b *testing.B) {
 			for b.Loop() {
 				var found Case
 				found.Read("log", io.LimitReader(input, int64(c.size)))
-				Equal(b, "events", len(Must(found.Conclude()).Events) >= 100, true)
+				AtLeast(b, "events", len(Must(found.Conclude()).Events), 100)
 			}
 			b.ReportMetric(float64(input.peak)/(1<<20), "MiB")
 		})

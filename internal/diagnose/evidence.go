@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strings"
 
@@ -10,10 +11,12 @@ import (
 	"github.com/gputl/gputl/internal/base/smireport"
 )
 
-// evidence matches the lines of a report, by their names in text or in XML, that show a check's findings, or one of them.
+// evidence matches the lines of a report, in text or in XML, that show a finding.
+// Its keys are "check/reason", or "check" for all the other reasons of a check.
 var evidence = map[string]*regexp.Regexp{
-	"presence":                regexp.MustCompile(`GPU is lost`),
-	"recovery":                regexp.MustCompile(`(?i)recovery.action|reset.(required|recommended).*yes|requires reset`),
+	"presence": regexp.MustCompile(`GPU is lost`),
+	"recovery": regexp.MustCompile(
+		`(?i)recovery.action|reset.(required|recommended).*yes|requires reset`),
 	"ecc/uncorrected":         regexp.MustCompile(`(?i)uncorrectable[^:]*: [1-9]`),
 	"ecc/sram_threshold":      regexp.MustCompile(`(?i)threshold.exceeded.*yes`),
 	"row_remap":               regexp.MustCompile(`(?i)^(remapped_row_)?pending.* yes`),
@@ -22,12 +25,13 @@ var evidence = map[string]*regexp.Regexp{
 	"temperature":             regexp.MustCompile(`(?i)^(gpu|memory).*temp.*\d C`),
 	"throttle":                regexp.MustCompile(`(?i)hw.*slowdown : active`),
 	"pcie":                    regexp.MustCompile(`\dx$`),
-	"fabric":                  regexp.MustCompile(`(?i)^((state|status|summary) :|(bandwidth|route|access).* : (true|degraded))`),
-	"inforom":                 regexp.MustCompile(`(?i)corrupted inforom`),
-	"license":                 regexp.MustCompile(`(?i)^license.status`),
+	"fabric": regexp.MustCompile(
+		`(?i)^((state|status|summary) :|(bandwidth|route|access).* : (true|degraded))`),
+	"inforom": regexp.MustCompile(`(?i)corrupted inforom`),
+	"license": regexp.MustCompile(`(?i)^license.status`),
 }
 
-// quoteReport gives each finding that has no lines of a log those of nvidia-smi.
+// quoteReport adds lines of nvidia-smi to each finding that quotes no lines of a log.
 func quoteReport(g *api.GPU, pasted *smireport.PastedGPU) {
 	if g == nil {
 		return
@@ -46,28 +50,33 @@ func quoteReport(g *api.GPU, pasted *smireport.PastedGPU) {
 	}
 }
 
-// maxLines is the most that are quoted for a finding.
+// maxLines is the most lines that are quoted for a finding.
 const maxLines = 6
 
-// The headings of what is counted for one MIG slice, and of what is counted for the GPU's whole life.
+// The headings of what is counted for one MIG instance, and of what is counted for the GPU's whole life.
 var (
-	sliceHeading    = regexp.MustCompile(`^(MIG Device|mig_devices)$`)
+	migHeading      = regexp.MustCompile(`^(MIG Device|mig_devices)$`)
 	lifetimeHeading = regexp.MustCompile(`^(Aggregate|Remapped Rows|aggregate|remapped_rows)`)
 )
 
-// quote returns the lines that match, and are about the whole GPU.
-func quote(section string, pattern *regexp.Regexp, sinceLoad bool) (lines []string) {
-	skipBelow := -1
-	for line := range strings.Lines(section) {
+// quote returns the lines of an outline that match, and are about the whole GPU.
+// With sinceLoad, it leaves out the counters that go back further than the driver's last load.
+func quote(outline string, pattern *regexp.Regexp, sinceLoad bool) []string {
+	const notSkipping = math.MaxInt
+	var lines []string
+	skipDeeperThan := notSkipping
+	for line := range strings.Lines(outline) {
 		indent := len(line) - len(strings.TrimLeft(line, " \t"))
-		if skipBelow >= 0 && indent > skipBelow {
+		if indent > skipDeeperThan {
 			continue
 		}
-		line, skipBelow = strings.Join(strings.Fields(line), " "), -1
-		if sliceHeading.MatchString(line) || sinceLoad && lifetimeHeading.MatchString(line) {
-			skipBelow = indent
-		} else if len(lines) < maxLines && pattern.MatchString(line) {
-			lines = append(lines, line)
+		skipDeeperThan = notSkipping
+		text := strings.Join(strings.Fields(line), " ")
+		switch {
+		case migHeading.MatchString(text), sinceLoad && lifetimeHeading.MatchString(text):
+			skipDeeperThan = indent
+		case len(lines) < maxLines && pattern.MatchString(text):
+			lines = append(lines, text)
 		}
 	}
 	return lines

@@ -21,8 +21,8 @@ func TestAFindingQuotesOnlyItsCause(t *testing.T) {
 				got[f.Reason] = strings.TrimSpace(got[f.Reason] + " " + value.FindStringSubmatch(line + ": none")[1])
 			}
 		}
-		for reason, want := range map[string]string{"uncorrected": "2 3 20", "sram_threshold": "Yes", "remap_pending": "Yes"} {
-			Equal(t, form+" "+reason, got[reason], want)
-		}
+		Equal(t, form+" uncorrected", got["uncorrected"], "2 3 20")
+		Equal(t, form+" sram_threshold", got["sram_threshold"], "Yes")
+		Equal(t, form+" remap_pending", got["remap_pending"], "Yes")
 	}
 }

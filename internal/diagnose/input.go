@@ -24,7 +24,9 @@ func (c *Case) Read(name string, r io.Reader) { c.read(name, r, MaxUnpacked) }
 func (c *Case) read(name string, r io.Reader, maxUnpacked int64) {
 	f := &file{name: name}
 	in := &input{router: newRouter(f)}
-	problem := func(format string, args ...any) { c.Problem(fmt.Errorf("%s: %s", name, fmt.Sprintf(format, args...))) }
+	problem := func(format string, args ...any) {
+		c.Problem(fmt.Errorf("%s: %s", name, fmt.Sprintf(format, args...)))
+	}
 	err := in.scan(r, maxUnpacked)
 	if err != nil {
 		problem("%v", err)
@@ -34,17 +36,21 @@ func (c *Case) read(name string, r io.Reader, maxUnpacked int64) {
 		s.end()
 	}
 	c.sources = append(c.sources, f.sources...)
+	// A file that failed and gave nothing needs no note beside its problem.
 	if err == nil || slices.ContainsFunc(f.sources, (*source).hasEvidence) {
 		c.files = append(c.files, f)
 	}
+
 	if in.router.tooLarge {
-		problem("it has over %d nodes or %d MiB of output of nvidia-smi, and the rest was not read", maxNodes, maxReportBytes>>20)
+		problem("it has over %d nodes or %d MiB of output of nvidia-smi, and the rest was not read",
+			maxNodes, maxReportBytes>>20)
 	}
+	const maxLineMiB = kernlog.MaxLine >> 20
 	switch {
 	case in.cutEvidence:
-		problem("a line about GPUs is over the limit of %d MiB, and its rest was not read", kernlog.MaxLine>>20)
+		problem("a line about GPUs is over the limit of %d MiB, and its rest was not read", maxLineMiB)
 	case in.lines.Cut > 0:
-		c.notes.add("%s: lines over %d MiB (%d) were read only that far.", name, kernlog.MaxLine>>20, in.lines.Cut)
+		c.notes.add("%s: lines over %d MiB (%d) were read only that far.", name, maxLineMiB, in.lines.Cut)
 	}
 }
 
@@ -58,83 +64,124 @@ type input struct {
 	cutEvidence bool
 }
 
-// packings are the starts of files that would otherwise seem to hold nothing.
-var packings = map[string]string{"PK\x03\x04": "zip", "\xfd7zX": "xz", "\x28\xb5\x2f\xfd": "zstd", "BZh9": "bzip2", "LPKS": "binary journal"}
+// binaryFormats names, by their first four bytes, the files that would otherwise seem to hold nothing.
+var binaryFormats = map[string]string{
+	"PK\x03\x04":       "zip",
+	"\xfd7zX":          "xz",
+	"\x28\xb5\x2f\xfd": "zstd",
+	"BZh9":             "bzip2",
+	"LPKS":             "binary journal",
+}
 
+const (
+	gzipStart = "\x1f\x8b"
+	// bufferBytes is how much is read from a file at a time.
+	bufferBytes = 256 << 10
+)
+
+// scan reads a file to its end, and unpacks it if it is gzipped.
 func (in *input) scan(r io.Reader, maxUnpacked int64) error {
-	buffered := bufio.NewReader(r)
+	buffered := bufio.NewReaderSize(r, bufferBytes)
 	head, _ := buffered.Peek(4) // An error comes again with the first read.
-	if packing := packings[string(head)]; packing != "" {
-		return fmt.Errorf("this is a %s file; turn it into text first", packing)
+	if format := binaryFormats[string(head)]; format != "" {
+		return fmt.Errorf("this is a %s file; turn it into text first", format)
 	}
-	r = buffered
-	limited := &io.LimitedReader{N: maxUnpacked + 1}
-	if bytes.HasPrefix(head, []byte("\x1f\x8b")) {
-		unpacked, err := gzip.NewReader(buffered)
-		if err != nil {
-			return fmt.Errorf("unpack: %w", err)
-		}
-		r, limited.R = limited, unpacked
+	if !bytes.HasPrefix(head, []byte(gzipStart)) {
+		return in.scanText(buffered)
 	}
-	r = textfile.NewReader(r)
 
-	defer in.lines.Flush(in.line)
-	for buffer := make([]byte, 256<<10); ; {
-		n, err := r.Read(buffer)
-		in.lines.Feed(buffer[:n], in.line)
-		switch {
-		case limited.N == 0:
-			return fmt.Errorf("it unpacks to over %d MiB, and the rest was not read", maxUnpacked>>20)
-		case errors.Is(err, io.EOF):
-			return nil
-		case errors.Is(err, io.ErrUnexpectedEOF):
-			return errors.New("the compressed file is cut short")
-		case err != nil:
+	unpacked, err := gzip.NewReader(buffered)
+	if err != nil {
+		return fmt.Errorf("unpack: %w", err)
+	}
+	limited := &io.LimitedReader{R: unpacked, N: maxUnpacked + 1}
+	err = in.scanText(limited)
+	switch {
+	case limited.N == 0:
+		return fmt.Errorf("it unpacks to over %d MiB, and the rest was not read", maxUnpacked>>20)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the compressed file is cut short")
+	}
+	return err
+}
+
+// scanText hands on each line. Text that it cannot decode gives an error only at the end, so that the rest counts.
+func (in *input) scanText(r io.Reader) error {
+	defer in.lines.Flush(in.takeLine)
+	text := textfile.NewReader(r)
+	buffer := make([]byte, bufferBytes)
+	var encodingErr error
+	for {
+		n, err := text.Read(buffer)
+		if encodingErr == nil {
+			encodingErr = textfile.CheckEncoding(buffer[:n])
+		}
+		in.lines.Feed(buffer[:n], in.takeLine)
+		if errors.Is(err, io.EOF) {
+			return encodingErr
+		}
+		if err != nil {
 			return err
 		}
+	}
+}
+
+func (in *input) takeLine(line []byte) {
+	line = bytes.TrimSuffix(line, []byte("\r"))
+	// A terminal's capture has carriage returns within its lines, and an old Mac ends each line with one.
+	if bytes.IndexByte(line, '\r') >= 0 {
+		for part := range bytes.SplitSeq(line, []byte("\r")) {
+			in.takeLine(part)
+		}
+		return
+	}
+	line = stripFormatting(line)
+	if len(line) >= kernlog.MaxLine && kernlog.Mentions(line) {
+		in.cutEvidence = true
+	}
+	if !in.takeDocumentLine(line) {
+		in.router.route(kernlog.Entry{Text: line})
 	}
 }
 
 // quoteMarks are those of e-mail and Markdown, as they are and as a web page has them.
 var quoteMarks = regexp.MustCompile(`^(?: {0,3}(?:>|&gt;))+ ?`)
 
-func (in *input) line(line []byte) {
-	line = bytes.TrimSuffix(line, []byte("\r"))
-	if bytes.IndexByte(line, '\r') >= 0 { // A terminal's capture, or line ends of the old Mac.
-		for part := range bytes.SplitSeq(line, []byte("\r")) {
-			in.line(part)
-		}
-		return
-	}
-	if start := bytes.TrimLeft(line, " "); len(start) > 0 && (start[0] == '>' || start[0] == '&') {
+// stripFormatting takes quote marks, terminal codes and no-break spaces out of a line.
+// It looks for single bytes first, since few lines have any of these.
+func stripFormatting(line []byte) []byte {
+	const escape, noBreakSpace = 0x1b, "\u00a0"
+	content := bytes.TrimLeft(line, " ")
+	if len(content) > 0 && (content[0] == '>' || content[0] == '&') {
 		line = line[len(quoteMarks.Find(line)):]
 	}
-	if bytes.IndexByte(line, 0x1b) >= 0 || bytes.IndexByte(line, 0xc2) >= 0 {
-		line = []byte(strings.ReplaceAll(textfile.StripTerminalCodes(string(line)), "\u00a0", " "))
+	if bytes.IndexByte(line, escape) < 0 && bytes.IndexByte(line, noBreakSpace[0]) < 0 {
+		return line
 	}
-	in.cutEvidence = in.cutEvidence || len(line) >= kernlog.MaxLine && kernlog.Mentions(line)
-	if !in.takeDocumentLine(line) {
-		in.router.route(kernlog.Entry{Text: line})
-	}
+	text := textfile.StripTerminalCodes(string(line))
+	return []byte(strings.ReplaceAll(text, noBreakSpace, " "))
 }
 
-// takeDocumentLine gathers the lines from a brace at the margin to the next.
+// takeDocumentLine gathers the lines from a brace at the margin to the next, and reports whether this is one of them.
 func (in *input) takeDocumentLine(line []byte) bool {
-	isEnd := string(line) == "}"
-	switch {
-	case in.document == nil && string(line) != "{":
+	if in.document == nil && string(line) != "{" {
 		return false
-	case in.document != nil && !isEnd && !bytes.HasPrefix(line, []byte(" ")) && !bytes.HasPrefix(line, []byte("\t")):
+	}
+	isEnd := string(line) == "}"
+	isIndented := bytes.HasPrefix(line, []byte(" ")) || bytes.HasPrefix(line, []byte("\t"))
+	if in.document != nil && !isEnd && !isIndented {
 		in.endDocument()
 		return false
 	}
-	in.document = append(append(in.document, line...), '\n')
+	in.document = append(in.document, line...)
+	in.document = append(in.document, '\n')
 	if isEnd || len(in.document) > kernlog.MaxLine {
 		in.endDocument()
 	}
 	return true
 }
 
+// endDocument hands on the entries of the gathered JSON, or its lines as they are if it holds none.
 func (in *input) endDocument() {
 	document := in.document
 	in.document = nil

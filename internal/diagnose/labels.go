@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"bytes"
+	"cmp"
 	"net/netip"
 	"regexp"
 	"strings"
@@ -9,18 +10,14 @@ import (
 )
 
 // cutTime takes off the time that "kubectl logs --timestamps", Docker and logcli put in front of each line.
+// If there is none, it returns the whole line and the zero time.
 func cutTime(line []byte) (rest []byte, at time.Time) {
 	if len(line) < len(time.DateTime) || line[4] != '-' || line[10] != 'T' {
-		return line, at
+		return line, time.Time{}
 	}
 	stamp, rest, _ := bytes.Cut(line, []byte(" "))
-	// rsyslog's own times have a zone and at most microseconds. It puts a host and a program after them.
-	isNanos := len(stamp) == len("2006-01-02T15:04:05.999999999Z") || len(stamp) == len("2006-01-02T15:04:05.999999999+07:00")
-	switch {
-	case bytes.HasPrefix(rest, []byte("{")):
-	case isNanos && !kernelRest.Match(rest):
-	case !bytes.HasSuffix(stamp, []byte("Z")), syslogRest.Match(rest), kernelRest.Match(rest):
-		return line, at
+	if !isToolsTime(stamp, rest) {
+		return line, time.Time{}
 	}
 	at, err := time.Parse(time.RFC3339Nano, string(stamp))
 	if err != nil {
@@ -29,14 +26,30 @@ func cutTime(line []byte) (rest []byte, at time.Time) {
 	return rest, at
 }
 
+// isToolsTime tells the time of such a tool from rsyslog's own, which belongs to its line.
+// rsyslog writes a zone and microseconds at most, and then a host and a program.
+func isToolsTime(stamp, rest []byte) bool {
+	if bytes.HasPrefix(rest, []byte("{")) {
+		return true
+	}
+	hasNanoseconds := len(stamp) == len("2006-01-02T15:04:05.999999999Z") ||
+		len(stamp) == len("2006-01-02T15:04:05.999999999+07:00")
+	if hasNanoseconds {
+		return !kernelRest.Match(rest)
+	}
+	return bytes.HasSuffix(stamp, []byte("Z")) && !syslogRest.Match(rest) && !kernelRest.Match(rest)
+}
+
 var (
+	// syslogRest and kernelRest match what follows the time in a line of syslog.
 	syslogRest = regexp.MustCompile(`^[a-z0-9][\w.-]* [A-Za-z/][\w./@()-]*(?:\[\d+\])?: `)
 	kernelRest = regexp.MustCompile(`^(?:[\w.-]+ )?kernel: `)
-	// parallelLabel is what pdsh, clush, "srun -l" and talosctl put in front of a line, and composeLabel Docker Compose.
+	// parallelLabel is what pdsh, clush, "srun -l" and talosctl put in front of a line.
 	parallelLabel = regexp.MustCompile(`^ {0,5}([A-Za-z0-9][\w.-]{0,62}(?:\[\d+[,-][\d,-]+\][\w.-]*)?):(?: |$)`)
 	// grepLabel is the file's name and the line's number that grep puts in front of a report's line, with no space.
-	// The report's own indentation is a multiple of four.
-	grepLabel    = regexp.MustCompile(`^(?:(?:\S*/)?([\w.-]+?)[:-])??(?:\d+[:-])?((?:    )+[A-Za-z]|GPU 0000)`)
+	// The report's own indentation is a multiple of four. The groups are the name and the start of the report's line.
+	grepLabel = regexp.MustCompile(`^(?:(?:\S*/)?([\w.-]+?)[:-])??(?:\d+[:-])?((?:    )+[A-Za-z]|GPU 0000)`)
+	// composeLabel is what Docker Compose puts in front of a line.
 	composeLabel = regexp.MustCompile(`^([a-z0-9][\w.-]*[_-]\d+) +\|(?: |$)`)
 	// podLabel is that of "kubectl logs --prefix", and streamLabels are logcli's.
 	podLabel     = regexp.MustCompile(`^\[pod/([\w.-]+)/[\w.-]+\] ?`)
@@ -49,7 +62,8 @@ type label struct {
 	name string
 	// certain is true if nothing else looks like it.
 	certain bool
-	length  int
+	// length is how many bytes of the line the label takes.
+	length int
 }
 
 // labelOf returns the label at the start of a line. Its length is 0 if there is none.
@@ -66,7 +80,7 @@ func labelOf(line []byte) label {
 		}
 	case bytes.HasPrefix(word, []byte("[pod/")):
 		if match := podLabel.FindSubmatch(line); match != nil {
-			return label{string(match[1]), true, len(match[0])}
+			return label{name: string(match[1]), certain: true, length: len(match[0])}
 		}
 	case word[0] == '{':
 		if labels := streamLabels.Find(line); labels != nil {
@@ -85,31 +99,31 @@ func labelOf(line []byte) label {
 }
 
 func grepLabelOf(line, firstWord []byte) label {
-	mayBe := bytes.HasSuffix(firstWord, []byte(":")) || bytes.HasSuffix(firstWord, []byte("-")) || bytes.HasSuffix(firstWord, []byte("GPU"))
-	if !mayBe || line[0] == ' ' {
+	mayBeLabel := bytes.HasSuffix(firstWord, []byte(":")) || bytes.HasSuffix(firstWord, []byte("-")) ||
+		bytes.HasSuffix(firstWord, []byte("GPU"))
+	if !mayBeLabel || line[0] == ' ' {
 		return label{}
 	}
-	at := grepLabel.FindSubmatchIndex(line)
-	if at == nil {
+	match := grepLabel.FindSubmatch(line)
+	if match == nil {
 		return label{}
 	}
-	found := label{certain: true, length: at[4]}
-	if at[2] >= 0 {
-		found.name = string(line[at[2]:at[3]])
-	}
-	// Other words stand before a colon and four spaces too.
-	if found.name != "" && !strings.ContainsAny(found.name, ".0123456789") || partOfMessage.MatchString(found.name) {
+	name, reportStart := string(match[1]), match[2]
+	// Other words stand before a colon and four spaces too, but a file's name has a dot or a digit.
+	isPlainWord := name != "" && !strings.ContainsAny(name, ".0123456789")
+	if isPlainWord || partOfMessage.MatchString(name) {
 		return label{}
 	}
-	return found
+	return label{name: name, certain: true, length: len(match[0]) - len(reportStart)}
 }
 
 var (
 	// partOfMessage matches the words before a colon that belong to the line itself.
-	partOfMessage = regexp.MustCompile(`^(?:NVRM|NVML|WARNING|kern|kernel|user|daemon|modprobe|nv-.*|nvidia(?:[_-](?:modeset|uvm|drm|nvlink|nvswitch\d*|peermem|gridd|fabric.*|persistenced))?)$`)
+	partOfMessage = regexp.MustCompile(`^(?:NVRM|NVML|WARNING|kern|kernel|user|daemon|modprobe|nv-.*|` +
+		`nvidia(?:[_-](?:modeset|uvm|drm|nvlink|nvswitch\d*|peermem|gridd|fabric.*|persistenced))?)$`)
 	// captions are words and names of files that people and programs put before output.
-	captions = regexp.MustCompile(`^(?:[A-Z][A-Za-z]*|error|err|warning|info|stdout|stderr|out|output|message|msg|logs?|dmesg|journal|` +
-		`journalctl|syslog|messages|nvidia-smi|srun|bash|sh|.*\.(?:log|txt|out)(?:\.\d+)?)$`)
+	captions = regexp.MustCompile(`^(?:[A-Z][A-Za-z]*|error|err|warning|info|stdout|stderr|out|output|message|msg|` +
+		`logs?|dmesg|journal|journalctl|syslog|messages|nvidia-smi|srun|bash|sh|.*\.(?:log|txt|out)(?:\.\d+)?)$`)
 )
 
 // nodeName returns the name under which a node's lines are gathered, or "" for a name that tells nothing.
@@ -117,8 +131,9 @@ func nodeName(name string) string {
 	if _, err := netip.ParseAddr(name); err == nil {
 		return name
 	}
+	// srun labels a line with the number of its task.
 	if name != "" && strings.Trim(name, "0123456789") == "" {
-		return "task " + strings.TrimLeft(name[:len(name)-1], "0") + name[len(name)-1:]
+		return "task " + cmp.Or(strings.TrimLeft(name, "0"), "0")
 	}
 	// Early in a boot a machine has no name, and it may or may not have a domain.
 	name, _, _ = strings.Cut(name, ".")
@@ -127,23 +142,3 @@ func nodeName(name string) string {
 	}
 	return name
 }
-
-var (
-	// blockRule stands above and below the names of the nodes in the output of "clush -b" and dshbak.
-	blockRule  = regexp.MustCompile(`^-{15,16}$`)
-	blockNames = regexp.MustCompile(`^([A-Za-z0-9][\w.,\[\]-]*)(?: \(\d+\))?$`)
-	// ansibleHeading stands above each node's output.
-	ansibleHeading = regexp.MustCompile(`^([\w.-]+) \| (?:CHANGED|SUCCESS|FAILED|UNREACHABLE)`)
-
-	// loopHeading is what a shell loop prints above each node's output, and prompt is that of a shell on the node.
-	loopHeading = regexp.MustCompile(`^(?:={2,}>?|-{2,4}|#{2,}) +([A-Za-z][\w.-]*\d[\w.-]*) +(?:<?={2,}|-{2,4}|#{2,})$`)
-	prompt      = regexp.MustCompile(`^(?:\(\S+\) )?\[?[\w.-]+@([\w.-]+)[: ][^$#]{0,200}[$#] `)
-
-	// commandFailed is what a node gives in place of output.
-	commandFailed = regexp.MustCompile(`^ssh: |ssh_exchange_identification|Permission denied \(|Host key verification failed|` +
-		`(?:nvidia-smi|dmesg).*(?:not found|No such file|not permitted)|\| UNREACHABLE`)
-	// toolComplaint is what pdsh, clush and srun say of a node whose command failed or hung.
-	toolComplaint = regexp.MustCompile(
-		`^(?:(?:pdsh@[\w.-]+|clush): |srun: error: (?:Node failure on )?)([\w.,\[\]-]+)(?: \(\d+\))?` +
-			`(?:$|: .*(?:exit code 255|command timeout|Killed|Terminated))`)
-)

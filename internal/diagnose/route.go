@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/gputl/gputl/internal/base/kernlog"
@@ -28,10 +27,9 @@ type router struct {
 	shell *source
 	// hostWord is the name of logHost as that line had it, between spaces.
 	hostWord []byte
-	// ruled counts the lines of a heading of "clush -b" that have been seen, and heading is its names.
-	ruled   int
-	heading string
+	heading  blockHeading
 
+	// reportBytes is how much the selectors of all sources hold.
 	reportBytes int
 	// tooLarge is true if lines were left out for one of the limits.
 	tooLarge bool
@@ -43,20 +41,25 @@ func newRouter(f *file) *router {
 	return r
 }
 
-// source returns a node's, or nil if there are too many.
+// source returns the source of a node, and makes it if need be. It returns nil if there are too many nodes.
 func (r *router) source(node string) *source {
-	if s := r.byNode[node]; s != nil || len(r.byNode) > maxNodes {
-		r.tooLarge = r.tooLarge || s == nil
+	if s := r.byNode[node]; s != nil {
 		return s
+	}
+	if len(r.byNode) > maxNodes {
+		r.tooLarge = true
+		return nil
 	}
 	s := &source{file: r.file, node: strings.Clone(node), selector: &smireport.Selector{}, log: newLog()}
 	if r.block != nil {
 		s.selector = r.block.selector.Fork()
 	}
-	r.byNode[s.node], r.file.sources = s, append(r.file.sources, s)
+	r.byNode[s.node] = s
+	r.file.sources = append(r.file.sources, s)
 	return s
 }
 
+// route takes the prefixes off a line, unpacks it if it is JSON, and delivers what it holds.
 func (r *router) route(entry kernlog.Entry) {
 	if r.readHeading(entry.Text) {
 		return
@@ -85,6 +88,7 @@ func unpack(line []byte) []kernlog.Entry {
 	return kernlog.Unpack(line)
 }
 
+// deliver offers a line to its node's report, and then to its log.
 func (r *router) deliver(entry kernlog.Entry) {
 	s := r.block
 	if name := nodeName(entry.Host); name != "" {
@@ -96,11 +100,14 @@ func (r *router) deliver(entry kernlog.Entry) {
 	if s.node == "" || s == r.shell {
 		s = r.sourceOfLog(s, entry.Text)
 	}
-	switch {
-	case s == nil:
-	case startsAnotherLog(entry.Text):
+	if s == nil {
+		return
+	}
+	if startsAnotherLog(entry.Text) {
 		s.endLog()
-	case !s.log.parser.ParseEntry(entry):
+		return
+	}
+	if !s.log.parser.ParseEntry(entry) {
 		r.file.otherLines++
 		s.inspectOtherLine(entry.Text)
 	}
@@ -119,17 +126,21 @@ func (r *router) takeReportLine(s *source, line []byte) bool {
 
 // stripPrefixes takes times and labels off a line. They may come in any order, and the outermost name counts.
 func (r *router) stripPrefixes(entry kernlog.Entry) kernlog.Entry {
-	for range 3 {
+	const maxPrefixes = 3
+	for range maxPrefixes {
 		rest, at := cutTime(entry.Text)
 		if !at.IsZero() {
-			entry.Text, entry.Time = rest, at
+			entry.Text = rest
+			entry.Time = at
 		}
 		found := labelOf(entry.Text)
 		rest = entry.Text[found.length:]
-		if found.length == 0 || !found.certain && !r.isLabel(found.name, rest) {
+		isLabel := found.length > 0 && (found.certain || r.isLabel(found.name, rest))
+		if !isLabel {
 			break
 		}
 		entry.Text = rest
+		// A caption, such as "stdout:", is taken off too, but it names no node.
 		if entry.Host == "" && (found.certain || !captions.MatchString(found.name)) {
 			entry.Host = found.name
 		}
@@ -137,10 +148,8 @@ func (r *router) stripPrefixes(entry kernlog.Entry) kernlog.Entry {
 	return entry
 }
 
-var isTalos = regexp.MustCompile(`^\S+: +kern: `)
-
 // isLabel decides whether a word before a colon was put there by a tool. It was if what follows can begin a line
-// of nvidia-smi or a log, and from then on it is on every line.
+// of nvidia-smi or a log. From then on, that word counts as a label on every line.
 func (r *router) isLabel(word string, rest []byte) bool {
 	if name := nodeName(word); name != "" && r.byNode[name] != nil {
 		return true
@@ -149,118 +158,61 @@ func (r *router) isLabel(word string, rest []byte) bool {
 		return false
 	}
 	rest, at := cutTime(rest)
+	if !at.IsZero() {
+		return true
+	}
 	text := string(rest)
-	if isTalos.MatchString(text) || strings.HasPrefix(text, `{"`) {
-		return true
-	}
-	if !at.IsZero() || kernlog.StartsWithStamp(text) || strings.HasPrefix(strings.TrimSpace(text), "NVRM") || commandFailed.MatchString(text) {
-		return true
-	}
-	if strings.HasPrefix(text, "nvidia") || strings.Contains(text, "PCIe Bus Error") || strings.Contains(text, "] [tid ") {
-		return true
-	}
-	return r.block.selector.Fork().Take(rest)
+	return looksLikeLogLine(text) || commandFailed.MatchString(text) || r.block.selector.Fork().Take(rest)
 }
 
-// readHeading follows the headings with which "clush -b", dshbak and Ansible name nodes, and reports whether a line is one.
-func (r *router) readHeading(line []byte) bool {
-	mayBeHeading := len(line) > 0 && (strings.IndexByte("-=#pcs", line[0]) >= 0 || bytes.ContainsAny(line[1:min(len(line), 80)], "|@"))
-	if r.ruled == 0 && (kernlog.BeginsWithClock(line) || !mayBeHeading) {
-		return false
-	}
-	enter := func(node string) *source {
-		if s := r.source(node); s != nil {
-			r.block = s
-		}
-		return r.block
-	}
-	line = bytes.TrimSpace(line)
-	ruled := r.ruled
-	r.ruled = 0
-	switch isRule := blockRule.Match(line); {
-	case isRule && ruled == 2 && !captions.MatchString(r.heading):
-		enter(r.heading)
-		return true
-	case isRule:
-		r.ruled = 1
-		return true
-	case ruled == 1 && blockNames.Match(line):
-		r.ruled, r.heading = 2, string(blockNames.FindSubmatch(line)[1])
-	}
-	if match := loopHeading.FindSubmatch(line); match != nil {
-		enter(nodeName(string(match[1])))
+var talosLine = regexp.MustCompile(`^\S+: +kern: `)
+
+func looksLikeLogLine(text string) bool {
+	if talosLine.MatchString(text) || strings.HasPrefix(text, `{"`) || kernlog.StartsWithStamp(text) {
 		return true
 	}
-	if match := prompt.FindSubmatch(line); match != nil {
-		r.shell = enter(nodeName(string(match[1])))
-		return false // The command may name the columns of what follows.
-	}
-	if match := ansibleHeading.FindSubmatch(line); match != nil {
-		enter(nodeName(string(match[1]))).inspectOtherLine(line)
-		return true
-	}
-	if match := toolComplaint.FindSubmatch(line); match != nil {
-		if s := r.source(nodeName(string(match[1]))); s != nil && s.failure == "" {
-			s.failure = string(line)
-		}
-		return true
-	}
-	return false
+	isDrivers := strings.HasPrefix(strings.TrimSpace(text), "NVRM") || strings.HasPrefix(text, "nvidia")
+	isFabricManagers := strings.Contains(text, "] [tid ")
+	return isDrivers || isFabricManagers || strings.Contains(text, "PCIe Bus Error")
 }
 
-// sourceOfLog returns the source for a line of a log that has no label. A line with no host goes with the one before it.
+// sourceOfLog returns the source for a line of a log that has no label, or nil if there are too many nodes.
+// A line with no host goes with the one before it.
 func (r *router) sourceOfLog(unnamed *source, line []byte) *source {
 	header, _, _ := bytes.Cut(line, []byte(": "))
 	if r.logHost != nil && bytes.Contains(header, r.hostWord) { // This spares most lines a closer look.
 		return r.logHost
 	}
+	// Looking for the host is slow, so it is done only in the lines that can matter.
 	isBoot := bytes.Contains(line, []byte(" 0.000000]"))
-	if !isBoot && !kernlog.Mentions(line) {
-		if startsAnotherLog(line) && r.logHost != nil {
-			r.logHost.endLog()
-			r.logHost = nil
+	if isBoot || kernlog.Mentions(line) {
+		if host := kernlog.HostOf(line); nodeName(host) != "" {
+			r.switchLogHost(unnamed, host)
+			return r.logHost
 		}
-	} else if host := kernlog.HostOf(line); nodeName(host) != "" {
-		s := r.source(nodeName(host))
-		r.hostWord = []byte(" " + host + " ")
-		if r.logHost == nil && s != nil && s.log.count == 0 {
-			// The lines before were of the same log, from before the machine had its name.
-			s.log, unnamed.log = unnamed.log, s.log
-		}
-		r.logHost = s
-		return s
+	} else if r.logHost != nil && startsAnotherLog(line) {
+		r.logHost.endLog()
+		r.logHost = nil
 	}
-	if r.logHost != nil {
-		return r.logHost
+	return cmp.Or(r.logHost, unnamed)
+}
+
+func (r *router) switchLogHost(unnamed *source, host string) {
+	s := r.source(nodeName(host))
+	isFirstHostOfLog := r.logHost == nil && s != nil && s.log.count == 0
+	if isFirstHostOfLog {
+		// The lines before were of the same log, from before the machine had its name.
+		s.log, unnamed.log = unnamed.log, s.log
 	}
-	return unnamed
+	r.logHost = s
+	r.hostWord = []byte(" " + host + " ")
 }
 
 var logHeading = regexp.MustCompile(`^ *(?:journalctl\b.*|/var/log/\S+):$`)
 
 // startsAnotherLog knows the rules and headings between the logs of a bug report, which are in no order.
 func startsAnotherLog(line []byte) bool {
-	return bytes.HasPrefix(line, []byte("____________________")) || bytes.HasSuffix(line, []byte(":")) && logHeading.Match(line)
-}
-
-// faultWords show a fault wherever they stand.
-var faultWords = []string{
-	"ERR!", "<inactive>", "off the bus", "NV_ERR_GPU_IS_LOST", "NV_ERR_RESET", "GPU is lost", "requires reset", "Unknown Error",
-	"Unlicensed", "RmInitAdapter", "Xid (", "previous Xid", "is corrupted",
-}
-
-// inspectOtherLine keeps a line that was not recognised if it may be the remains of one that shows a fault.
-func (s *source) inspectOtherLine(line []byte) {
-	// A whole line of a log is about something else.
-	if kernlog.BeginsWithClock(line) {
-		return
-	}
-	text := strings.ToValidUTF8(string(line[:min(len(line), 4096)]), "")
-	isFault := slices.ContainsFunc(faultWords, func(word string) bool { return strings.Contains(text, word) })
-	switch {
-	case s.stray == "" && isFault && !kernlog.StartsWithStamp(text):
-		s.stray = strings.TrimSpace(text)
-	case s.failure == "" && s.node != "" && len(text) < 200 && !kernlog.StartsWithStamp(text) && commandFailed.MatchString(text):
-		s.failure = strings.TrimSpace(text)
-	}
+	isRule := bytes.HasPrefix(line, []byte("____________________"))
+	isHeading := bytes.HasSuffix(line, []byte(":")) && logHeading.Match(line)
+	return isRule || isHeading
 }

@@ -13,30 +13,35 @@ import (
 // snapshotOf returns what nvidia-smi said, with the GPUs in the same order, or nil if it said nothing.
 func snapshotOf(paste *smireport.Paste, gpus []smireport.PastedGPU) *gpu.Snapshot {
 	driver := paste.Driver
-	driver.Source, driver.Saved = smireport.SourceName, true
+	driver.Source = smireport.SourceName
+	driver.Saved = true
 	if len(gpus) == 0 {
-		if paste.DriverError == nil && paste.Attached != gpu.Some(0) {
+		saysWhyNoGPUs := paste.DriverError != nil || paste.Attached == gpu.Some(0)
+		if !saysWhyNoGPUs {
 			return nil
 		}
 		return &gpu.Snapshot{Driver: driver, DriverError: paste.DriverError}
 	}
 
-	// A Sampler drops impossible values, and needs an index for each GPU.
+	// The readings go through a Sampler, which drops impossible values. It needs an index for each GPU.
 	report := &smireport.Report{Driver: driver}
 	for i, g := range gpus {
 		g.Device.Index = gpu.Some(i)
 		report.GPUs = append(report.GPUs, g.Entry)
 	}
 	snapshot := *readOnce(report, time.Minute)
-	snapshot.DriverError, snapshot.GPUs = paste.DriverError, slices.Clone(snapshot.GPUs)
+	snapshot.DriverError = paste.DriverError
+	snapshot.GPUs = slices.Clone(snapshot.GPUs)
+	// The true indexes are put back, also into the ids that the Sampler made from the others.
 	for i := range snapshot.GPUs {
 		g := &snapshot.GPUs[i]
 		g.Index = gpus[i].Device.Index
-		switch {
-		case !strings.HasPrefix(g.UUID, "index:"):
-		case g.Index.Present():
+		if !strings.HasPrefix(g.UUID, "index:") {
+			continue
+		}
+		if g.Index.Present() {
 			g.UUID = "index:" + g.Index.String()
-		default:
+		} else {
 			g.UUID = fmt.Sprint("index:?", i)
 		}
 	}

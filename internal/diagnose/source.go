@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -21,14 +22,14 @@ type file struct {
 type source struct {
 	file *file
 	// node is "" for lines that name none.
-	node     string
+	node string
+	// selector picks nvidia-smi's lines while the file is read, and output holds them from its end on.
 	selector *smireport.Selector
-	// hasReport is true if the selector has something to say.
-	hasReport bool
-	// snapshot is set in place of that for a look at this machine.
+	output   smireport.Output
+	// snapshot is set in place of output for a look at this machine.
 	snapshot *gpu.Snapshot
 
-	// log is being read, and logs are those that have events.
+	// log is the log that is being read, and logs are those that had events.
 	log   *log
 	logs  []*log
 	tally kernlog.Tally
@@ -44,38 +45,71 @@ const maxLogs = 16
 
 // endLog begins another log, whose lines may be older than those before.
 func (s *source) endLog() {
-	l := s.log
-	s.tally.Add(l.parser.Tally())
-	if l.count > 0 && !l.added {
-		s.logs, l.added = append(s.logs, l), true
+	s.tally.Add(s.log.parser.Tally())
+	if s.log.count > 0 && !slices.Contains(s.logs, s.log) {
+		s.logs = append(s.logs, s.log)
 	}
 	if len(s.logs) < maxLogs {
 		s.log = newLog()
 	}
 }
 
+// end is called at the end of the file.
 func (s *source) end() {
 	s.endLog()
-	found, err := new(smireport.Paste).Add(s.selector)
-	s.hasReport = found || err != nil
+	s.output = s.selector.Finish()
 }
+
+func (s *source) hasReport() bool { return !s.output.IsEmpty() }
 
 func (s *source) driverLines() int { return s.tally.Understood + s.tally.Unknown + s.tally.Garbled }
 
 // hasEvidence reports whether the source has anything of NVIDIA's, or says why its node has not.
 func (s *source) hasEvidence() bool {
-	return s.hasReport || s.snapshot != nil || s.driverLines() > 0 || s.failure != "" && s.node != ""
+	nodeFailed := s.failure != "" && s.node != ""
+	return s.hasReport() || s.snapshot != nil || s.driverLines() > 0 || nodeFailed
 }
 
 func (s *source) isEmpty() bool {
 	return !s.hasEvidence() && len(s.logs) == 0 && s.stray == "" && s.tally.Refused == 0
 }
 
-// describe says what was read of a file. Its name is needed only among others.
+// faultWords show a fault wherever they stand.
+var faultWords = []string{
+	"ERR!", "<inactive>", "off the bus", "NV_ERR_GPU_IS_LOST", "NV_ERR_RESET", "GPU is lost", "requires reset",
+	"Unknown Error", "Unlicensed", "RmInitAdapter", "Xid (", "previous Xid", "is corrupted",
+}
+
+// inspectOtherLine keeps a line that was not recognised, if it may be the remains of one that shows a fault,
+// or if it says that the command failed on the node.
+func (s *source) inspectOtherLine(line []byte) {
+	const maxInspectedBytes, maxFailureBytes = 4096, 200
+	// A whole line of a log is about something else. This fast test finds most of those, and StartsWithStamp the rest.
+	if kernlog.BeginsWithClock(line) {
+		return
+	}
+	text := strings.ToValidUTF8(string(line[:min(len(line), maxInspectedBytes)]), "")
+	mayBeStray := s.stray == "" &&
+		slices.ContainsFunc(faultWords, func(word string) bool { return strings.Contains(text, word) })
+	mayBeFailure := s.failure == "" && s.node != "" && len(text) < maxFailureBytes
+	isCandidate := mayBeStray || mayBeFailure
+	if !isCandidate || kernlog.StartsWithStamp(text) {
+		return
+	}
+	if mayBeStray {
+		s.stray = strings.TrimSpace(text)
+	} else if commandFailed.MatchString(text) {
+		s.failure = strings.TrimSpace(text)
+	}
+}
+
+// describe says what was read of a file. The file's name is needed only if there are several files.
 func (f *file) describe(withName bool) string {
-	hasReport, driverLines, hasBoot := false, 0, false
+	var hasReport, hasBoot bool
+	driverLines := 0
 	for _, s := range f.sources {
-		hasReport, hasBoot = hasReport || s.hasReport, hasBoot || len(s.logs) > 0
+		hasReport = hasReport || s.hasReport()
+		hasBoot = hasBoot || len(s.logs) > 0
 		driverLines += s.driverLines()
 	}
 	var found []string

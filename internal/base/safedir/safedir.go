@@ -3,7 +3,9 @@ package safedir
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -16,16 +18,16 @@ const MaxBytes = 64 << 10
 
 // A File is a small text file.
 type File struct {
-	Name, Text string
-	Changed    time.Time
+	Name    string
+	Text    string
+	Changed time.Time
 	// TooLarge is true, and Text is empty, for a file of over MaxBytes.
 	TooLarge bool
 }
 
-// ReadDir reads the plain files with a wanted name. It passes over those that
-// anyone can write, that belong to none of root, this process's user and the
-// folder's owner, or that vanish meanwhile.
-func ReadDir(dir string, wanted func(name string) bool) (files []File, err error) {
+// ReadDir reads the plain files in dir that have a wanted name. It skips a file if anyone can write it, if it
+// vanishes meanwhile, or if its owner is not root, this process's user or the folder's owner.
+func ReadDir(dir string, wanted func(name string) bool) ([]File, error) {
 	folder, err := os.Stat(dir)
 	if err != nil {
 		return nil, err
@@ -34,6 +36,7 @@ func ReadDir(dir string, wanted func(name string) bool) (files []File, err error
 	if err != nil {
 		return nil, err
 	}
+	var files []File
 	for _, entry := range entries {
 		if !wanted(entry.Name()) {
 			continue
@@ -42,33 +45,42 @@ func ReadDir(dir string, wanted func(name string) bool) (files []File, err error
 		if err != nil || !info.Mode().IsRegular() || !isTrusted(info, folder) {
 			continue
 		}
-		file := File{Name: entry.Name(), Changed: info.ModTime()}
-		file.Text, err = read(filepath.Join(dir, entry.Name()), info)
-		file.TooLarge = errors.Is(err, errTooLarge)
-		switch {
-		case err == nil, file.TooLarge:
-			files = append(files, file)
-		case !os.IsNotExist(err):
+		file, err := readFile(filepath.Join(dir, entry.Name()), info)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
 			return nil, err
 		}
+		files = append(files, file)
 	}
 	return files, nil
 }
 
-var errTooLarge = errors.New("the file is too large")
-
-func read(path string, judged os.FileInfo) (string, error) {
+// readFile reads the file that was checked. If another has taken its place since, the error is fs.ErrNotExist.
+func readFile(path string, checked os.FileInfo) (File, error) {
 	f, err := os.OpenFile(path, openFlags, 0)
 	if err != nil {
-		return "", err
+		return File{}, err
 	}
 	defer func() { _ = f.Close() }()
-	if opened, err := f.Stat(); err != nil || !os.SameFile(opened, judged) {
-		return "", os.ErrNotExist
+	opened, err := f.Stat()
+	if err != nil || !os.SameFile(opened, checked) {
+		return File{}, fs.ErrNotExist
 	}
-	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), MaxBytes+1))
-	if len(data) > MaxBytes {
-		return "", errTooLarge
+
+	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), MaxBytes+1))
+	if err != nil {
+		return File{}, err
 	}
-	return string(data), err
+	file := File{Name: checked.Name(), Changed: checked.ModTime()}
+	if len(text) > MaxBytes {
+		file.TooLarge = true
+		return file, nil
+	}
+	if err := textfile.CheckEncoding(text); err != nil {
+		return File{}, fmt.Errorf("%s: %w", path, err)
+	}
+	file.Text = string(text)
+	return file, nil
 }

@@ -6,74 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/gputl/gputl/collector/gpu"
 )
-
-// columns gives, for the fields of --query-gpu and --query-remapped-rows, their place in a report of -q.
-// A unit at the end is the one that "nounits" leaves out.
-var columns = fieldLists(map[string]string{
-	"name": "product_name", "gpu_name": "product_name", "uuid": "gpu_uuid", "gpu_uuid": "gpu_uuid",
-	"serial": "serial_number", "gpu_serial": "serial_number", "vbios_version": "vbios_version",
-	"pci.bus_id": "pci pci_bus_id", "gpu_bus_id": "pci pci_bus_id",
-	"index": "index", "count": "attached_gpus", "driver_version": "driver_version",
-
-	"pcie.link.gen.current": "pci pcie_generation current", "pcie.link.gen.gpucurrent": "pci pcie_generation current",
-	"pcie.link.gen.max":       "pci pcie_generation max",
-	"pcie.link.width.current": "pci link_width current [x]", "pcie.link.width.max": "pci link_width max [x]",
-
-	"persistence_mode": "persistence_mode", "compute_mode": "compute_mode", "mig.mode.current": "mig_mode current",
-	"fan.speed": "fan_speed [%]", "pstate": "performance_state",
-
-	"gpu_recovery_action":                      "gpu_recovery_action",
-	"reset_status.reset_required":              "gpu_reset_status reset_required",
-	"reset_status.drain_and_reset_recommended": "gpu_reset_status drain_and_reset_recommended",
-
-	"clocks_event_reasons.sw_power_cap":            "clocks_event_reasons sw_power_cap",
-	"clocks_event_reasons.hw_slowdown":             "clocks_event_reasons hw_slowdown",
-	"clocks_event_reasons.hw_thermal_slowdown":     "clocks_event_reasons hw_thermal_slowdown",
-	"clocks_event_reasons.hw_power_brake_slowdown": "clocks_event_reasons hw_power_brake_slowdown",
-	"clocks_event_reasons.sw_thermal_slowdown":     "clocks_event_reasons sw_thermal_slowdown",
-	"clocks_event_reasons.active":                  "active_reasons",
-
-	"memory.total": "fb_memory_usage total [MiB]", "memory.reserved": "fb_memory_usage reserved [MiB]",
-	"memory.used": "fb_memory_usage used [MiB]", "memory.free": "fb_memory_usage free [MiB]",
-	"utilization.gpu": "utilization gpu [%]", "utilization.memory": "utilization memory [%]",
-
-	"ecc.mode.current":                              "ecc_mode current",
-	"ecc.errors.corrected.volatile.total":           "ecc_errors volatile total_correctable",
-	"ecc.errors.uncorrected.volatile.total":         "ecc_errors volatile total_uncorrectable",
-	"ecc.errors.uncorrected.volatile.dram":          "ecc_errors volatile dram_uncorrectable",
-	"ecc.errors.uncorrected.volatile.device_memory": "ecc_errors volatile dram_uncorrectable",
-	"ecc.errors.uncorrected.volatile.sram":          "ecc_errors volatile sram_uncorrectable",
-	"ecc.errors.corrected.aggregate.total":          "ecc_errors aggregate total_correctable",
-	"ecc.errors.uncorrected.aggregate.total":        "ecc_errors aggregate total_uncorrectable",
-
-	"ecc.errors.uncorrected.aggregate.sram.thresholdexceeded": "ecc_errors aggregate sram_threshold_exceeded",
-
-	"retired_pages.single_bit_ecc.count": "retired_pages single_bit_ecc", "retired_pages.sbe": "retired_pages single_bit_ecc",
-	"retired_pages.double_bit.count": "retired_pages double_bit_ecc", "retired_pages.dbe": "retired_pages double_bit_ecc",
-	"retired_pages.pending":     "retired_pages pending [flag]",
-	"remapped_rows.correctable": "remapped_rows correctable_error", "remapped_rows.uncorrectable": "remapped_rows uncorrectable_error",
-	"remapped_rows.pending": "remapped_rows pending [flag]", "remapped_rows.failure": "remapped_rows remapping_failure_occurred [flag]",
-
-	"temperature.gpu": "temperature gpu_current_temp [C]", "temperature.gpu.tlimit": "temperature gpu_t_limit_temp [C]",
-	"temperature.memory": "temperature memory_current_temp [C]",
-	"power.draw":         "power_readings power_draw [W]", "power.limit": "power_readings power_limit [W]",
-	"enforced.power.limit": "power_readings enforced_power_limit [W]",
-	"clocks.current.sm":    "clocks sm [MHz]", "clocks.sm": "clocks sm [MHz]",
-	"clocks.current.graphics": "clocks graphics [MHz]", "clocks.gr": "clocks graphics [MHz]",
-	"clocks.current.memory": "clocks memory [MHz]", "clocks.mem": "clocks memory [MHz]",
-
-	"inforom.img": "inforom_version image_version", "inforom.image": "inforom_version image_version",
-	"fabric.state": "fabric state", "fabric.status": "fabric status",
-})
-
-// reasonBits are those of clocks_event_reasons.active that a check looks at.
-var reasonBits = map[string]uint64{
-	"sw_power_cap": 0x4, "hw_slowdown": 0x8, "sw_thermal_slowdown": 0x20, "hw_thermal_slowdown": 0x40, "hw_power_brake_slowdown": 0x80,
-}
 
 var (
 	columnName = regexp.MustCompile(`^([a-z][a-z0-9_.]*)(?: *\[[^\]]*\])?$`)
@@ -89,16 +24,17 @@ type csvLayout struct {
 
 // layoutOfHeader returns the layout that a line names, or nil. A spreadsheet may have saved it with other separators.
 func layoutOfHeader(line string) *csvLayout {
-	layout, first := &csvLayout{separator: ','}, line
+	layout := &csvLayout{separator: ','}
+	firstCell := line
 	if i := strings.IndexAny(line, ",;\t"); i >= 0 {
-		layout.separator, first = rune(line[i]), line[:i]
+		layout.separator = rune(line[i])
+		firstCell = line[:i]
 	}
 	// Prose and rows are ruled out here, which is much faster than splitting them.
-	if first == "" || isDigit(first[0]) || strings.Count(first, " ") > 1 {
+	if firstCell == "" || isDigit(firstCell[0]) || strings.Count(firstCell, " ") > 1 {
 		return nil
 	}
-	// One plain word, such as "name", is too little to go by.
-	weight := 0
+	knownWords := 0
 	for _, cell := range layout.split(line) {
 		name := firstGroup(columnName, strings.ToLower(cell))
 		if name == "" && cell != "" {
@@ -107,10 +43,11 @@ func layoutOfHeader(line string) *csvLayout {
 		name = strings.Replace(name, "clocks_throttle_reasons", "clocks_event_reasons", 1)
 		layout.names = append(layout.names, name)
 		if columns[name] != nil {
-			weight += 1 + strings.Count(name, ".") + strings.Count(name, "_")
+			knownWords += 1 + strings.Count(name, ".") + strings.Count(name, "_")
 		}
 	}
-	if weight < 2 {
+	// One plain word, such as "name", is too little to go by.
+	if knownWords < 2 {
 		return nil
 	}
 	return layout
@@ -118,10 +55,12 @@ func layoutOfHeader(line string) *csvLayout {
 
 func (l *csvLayout) split(line string) []string {
 	reader := csv.NewReader(strings.NewReader(line))
-	reader.Comma, reader.LazyQuotes, reader.TrimLeadingSpace = l.separator, true, l.separator != '\t'
+	reader.Comma = l.separator
+	reader.LazyQuotes = true
+	reader.TrimLeadingSpace = l.separator != '\t'
 	cells, _ := reader.Read() // A line that is not CSV has no cells.
 	for i := range cells {
-		cells[i] = strings.Join(strings.Fields(cells[i]), " ")
+		cells[i] = singleSpaced(cells[i])
 	}
 	return cells
 }
@@ -138,96 +77,148 @@ func (l *csvLayout) readRow(line string) *part {
 			setColumn(g, value, path)
 		}
 	}
-	if mask, err := strconv.ParseUint(g.text("active_reasons"), 0, 64); err == nil {
-		for name, bit := range reasonBits {
-			g.set(map[bool]string{true: "Active", false: "Not Active"}[mask&bit != 0], "clocks_event_reasons", name)
-		}
-	}
+	expandReasonMask(g)
 	p := newPart(formCSV, g)
 	p.Device.Index = g.integer("index")
 	p.quotes = []string{strings.Join(l.names, ", "), strings.Join(cells, ", ")}
-	// A prompt has one cell too.
-	namesGPU := p.Device.UUID != "" || p.Device.PCIBusID != "" || len(cells) > 1 && (p.Device.Index.Present() || p.Device.Model != "")
-	if !namesGPU && !p.saysAnything() && !strings.Contains(line, "N/A") {
+
+	hasID := p.Device.UUID != "" || p.Device.PCIBusID != ""
+	// An index or a model alone is too little, since a prompt has one cell too.
+	hasIndexOrModel := len(cells) > 1 && (p.Device.Index.Present() || p.Device.Model != "")
+	isRow := hasID || hasIndexOrModel || p.saysAnything() || strings.Contains(line, "N/A")
+	if !isRow {
 		return nil
 	}
 	return p
 }
 
-func setColumn(g *node, value string, path []string) {
-	unit, hasUnit := strings.CutPrefix(path[len(path)-1], "[")
-	if hasUnit {
-		unit, path = strings.TrimSuffix(unit, "]"), path[:len(path)-1]
+// expandReasonMask gives each bit of clocks_event_reasons.active the field that a report has for it.
+func expandReasonMask(g *node) {
+	mask, err := strconv.ParseUint(g.text("active_reasons"), 0, 64)
+	if err != nil {
+		return
 	}
-	switch isBareNumber := value != "" && unicode.IsDigit(rune(value[len(value)-1])); {
-	case !hasUnit || !isBareNumber:
-	case unit == "flag" && value == "0":
-		value = "No"
-	case unit == "flag":
-		value = "Yes"
-	default:
-		value = strings.Replace(value, ",", ".", 1) + " " + unit
+	for name, bit := range reasonBits {
+		state := "Not Active"
+		if mask&bit != 0 {
+			state = "Active"
+		}
+		g.set(state, "clocks_event_reasons", name)
+	}
+}
+
+// setColumn puts a cell's value at a path from columns, in the form that a report has.
+func setColumn(g *node, value string, path []string) {
+	last := len(path) - 1
+	if strings.HasPrefix(path[last], "[") {
+		value = withUnit(value, strings.Trim(path[last], "[]"))
+		path = path[:last]
 	}
 	g.set(value, path...)
 }
 
-// numberRow gives a row that names no GPU its place in the output as its index.
-func numberRow(p *part, row int) {
-	if !isNamed(p.Device) {
-		p.Device.Index = gpu.Some(row % MaxGPUs)
+func withUnit(value, unit string) string {
+	isBareNumber := value != "" && isDigit(value[len(value)-1])
+	switch {
+	case !isBareNumber:
+		return value
+	case unit == "flag" && value == "0":
+		return "No"
+	case unit == "flag":
+		return "Yes"
 	}
+	// A spreadsheet may have saved the number with a decimal comma.
+	return strings.Replace(value, ",", ".", 1) + " " + unit
+}
+
+const (
+	// maxMisses is how many other lines may stand between the command and its output. A whole log may not.
+	maxMisses = 20
+	// maxHeaderBytes bounds a header that is joined from wrapped lines.
+	maxHeaderBytes = 4096
+)
+
+// csvState is where a Selector is in CSV.
+type csvState struct {
+	// layout is nil unless rows can follow.
+	layout *csvLayout
+	// header is the line that named the layout.
+	header string
+	// partialRow is the start of a row that may go on in the next line.
+	partialRow string
+	// rows counts the rows since the header, and misses the other lines since the last row.
+	rows   int
+	misses int
 }
 
 func (s *Selector) takeCSV(text string) bool {
-	isAboveRows := s.layout != nil && s.in != inCSV && len(s.header) < 4096 && !isDigit(text[0])
-	if isAboveRows && s.takeHeader(s.header+text, s.layout) || s.takeHeader(text, nil) {
+	state := &s.csv
+	mayContinueHeader := state.layout != nil && s.in != inCSV && len(state.header) < maxHeaderBytes && !isDigit(text[0])
+	if mayContinueHeader && s.takeHeader(state.header+text, state.layout) {
 		return true
 	}
-	if s.layout == nil {
-		return false
+	if s.takeHeader(text, nil) {
+		return true
 	}
-	separator := string(s.layout.separator)
-	if strings.Trim(text, separator+" ") == "" {
-		return true // A spreadsheet's empty row.
+	return state.layout != nil && s.takeRow(text)
+}
+
+func (s *Selector) takeRow(text string) bool {
+	state := &s.csv
+	if strings.Trim(text, string(state.layout.separator)+" ") == "" {
+		return true // It is a spreadsheet's empty row.
 	}
-	p := s.layout.readRow(text)
-	if p == nil && s.partialRow != "" {
-		text = s.partialRow + " " + text
-		p = s.layout.readRow(text)
+	p := state.layout.readRow(text)
+	if p == nil && state.partialRow != "" {
+		text = state.partialRow + " " + text
+		p = state.layout.readRow(text)
 	}
-	s.partialRow = ""
+	state.partialRow = ""
 	if p == nil {
-		if cells := strings.Count(text, separator) + 1; cells > 1 && cells <= len(s.layout.names) && !strings.Contains(text, "NVRM") {
-			s.partialRow = text
-		}
-		// Some lines may stand between the command and its output, but not a whole log.
-		s.misses++
-		if s.misses > maxMisses {
-			s.layout, s.partialRow = nil, ""
-		}
-		return s.partialRow != ""
+		return state.takePartialRow(text)
 	}
+
 	s.enter(inCSV)
-	numberRow(p, s.row)
-	s.row, s.misses = s.row+1, 0
+	if !isNamed(p.Device) {
+		// The row's place in the output stands for the GPU's index.
+		p.Device.Index = gpu.Some(state.rows % MaxGPUs)
+	}
+	state.rows++
+	state.misses = 0
 	s.addPart(p)
 	return true
 }
 
-const maxMisses = 20
+// takePartialRow counts a line that is no row. It keeps the line, and returns true, if it may be the start of one.
+func (c *csvState) takePartialRow(text string) bool {
+	c.misses++
+	if c.misses > maxMisses {
+		c.layout = nil
+		return false
+	}
+	cells := strings.Count(text, string(c.layout.separator)) + 1
+	mayBeRow := cells > 1 && cells <= len(c.layout.names) && !strings.Contains(text, "NVRM")
+	if mayBeRow {
+		c.partialRow = text
+	}
+	return mayBeRow
+}
 
-// takeHeader reads the names of the columns from a header or from the command. If the text ends with the rest of a
-// line that was wrapped, before is what its start gave, and the text counts only if it gives more.
+// takeHeader reads the names of the columns from a header or from the command.
+// If the text is a wrapped line that was joined, before is the layout that its start gave, and the text must give more.
 func (s *Selector) takeHeader(text string, before *csvLayout) bool {
 	names := text
 	if strings.Contains(text, "--query-") {
 		names = firstGroup(queryOption, text)
 	}
 	layout := layoutOfHeader(names)
-	if layout == nil || before != nil && slices.Equal(layout.names, before.names) {
+	if layout == nil {
+		return false
+	}
+	if before != nil && slices.Equal(layout.names, before.names) {
 		return false
 	}
 	s.enter(inNothing)
-	s.layout, s.header, s.row, s.misses = layout, text, 0, 0
+	s.csv = csvState{layout: layout, header: text, partialRow: s.csv.partialRow}
 	return true
 }

@@ -10,10 +10,14 @@ import (
 
 var (
 	fabricStates = map[string]gpu.FabricState{
-		"not_started": gpu.FabricNotStarted, "in_progress": gpu.FabricInProgress, "completed": gpu.FabricCompleted,
+		"not_started": gpu.FabricNotStarted,
+		"in_progress": gpu.FabricInProgress,
+		"completed":   gpu.FabricCompleted,
 	}
 	fabricSummaries = map[string]gpu.FabricHealth{
-		"healthy": gpu.FabricHealthy, "unhealthy": gpu.FabricUnhealthy, "limited_capacity": gpu.FabricLimited,
+		"healthy":          gpu.FabricHealthy,
+		"unhealthy":        gpu.FabricUnhealthy,
+		"limited_capacity": gpu.FabricLimited,
 	}
 )
 
@@ -34,13 +38,14 @@ func fabricOf(g *node) gpu.Fabric {
 	case "not_supported", "nvml_error_not_supported":
 		info.Status = fabric.NotSupported
 	default:
-		info.Status, info.StatusText = fabric.Failure, printable(status)
+		info.Status = fabric.Failure
+		info.StatusText = printable(status)
 	}
 	return info.Reading()
 }
 
 func healthMaskOf(health *node) fabric.Info {
-	is := func(name, bad, good string) gpu.Flag {
+	isBad := func(name, bad, good string) gpu.Flag {
 		word := normalise(health.text(name))
 		if word != bad && word != good {
 			return gpu.Flag{}
@@ -48,22 +53,23 @@ func healthMaskOf(health *node) fabric.Info {
 		return gpu.Some(word == bad)
 	}
 	info := fabric.Info{
-		DegradedBandwidth:     is("bandwidth", "degraded", "full"),
-		RouteRecovery:         is("route_recovery_in_progress", "true", "false"),
-		RouteUnhealthy:        is("route_unhealthy", "true", "false"),
-		AccessTimeoutRecovery: is("access_timeout_recovery", "true", "false"),
-		NoPartition:           is("partition_assigned", "false", "true"),
+		DegradedBandwidth:     isBad("bandwidth", "degraded", "full"),
+		RouteRecovery:         isBad("route_recovery_in_progress", "true", "false"),
+		RouteUnhealthy:        isBad("route_unhealthy", "true", "false"),
+		AccessTimeoutRecovery: isBad("access_timeout_recovery", "true", "false"),
+		NoPartition:           isBad("partition_assigned", "false", "true"),
 	}
 
 	configuration := health.child("incorrect_configuration")
 	value := rawValue(configuration)
-	// This one starts like "Insufficient Permissions", which is no reading.
+	// This value is a reading, though it starts like "Insufficient Permissions", which is none.
 	tooFewLinks := strings.HasPrefix(normalise(value), "insufficient_nvlink")
 	switch {
 	case value == "None":
 		info.Misconfigured = gpu.Some(false)
 	case configuration.hasValue(), tooFewLinks:
-		info.Misconfigured, info.Misconfiguration = gpu.Some(true), printable(value)
+		info.Misconfigured = gpu.Some(true)
+		info.Misconfiguration = printable(value)
 	}
 	return info
 }
@@ -83,5 +89,5 @@ func rawValue(n *node) string {
 
 // printable makes a report's words fit for a message of one line.
 func printable(value string) string {
-	return fmt.Sprintf("%.60s", strings.Join(strings.Fields(value), " "))
+	return fmt.Sprintf("%.60s", singleSpaced(value))
 }

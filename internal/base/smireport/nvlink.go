@@ -2,7 +2,6 @@ package smireport
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/gputl/gputl/collector/gpu"
@@ -10,9 +9,12 @@ import (
 
 var (
 	// listedGPU is a line of "nvidia-smi -L", which also heads each GPU in "nvidia-smi nvlink -s".
-	listedGPU = regexp.MustCompile(`^GPU +(\d{1,3}): +((?:NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|[A-Z]{1,2}\d{1,3})[^():]*?) *(?:\(UUID: *([^) ]*)\)?|$)`)
+	// Its groups are the index, the model and the UUID.
+	listedGPU = regexp.MustCompile(`^GPU +(\d{1,3}): +` +
+		`((?:NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|[A-Z]{1,2}\d{1,3})[^():]*?) *(?:\(UUID: *([^) ]*)\)?|$)`)
 	wholeUUID = regexp.MustCompile(`^GPU-[0-9a-f-]{36}$`)
-	linkLine  = regexp.MustCompile(`^Link +(\d{1,3}): +(?:([\d.]+) *GB/s|(?:<|&lt;)?((?i:inactive|sleep))|$)`)
+	// The groups of linkLine are the number of the link, its speed, and the word that stands in place of a speed.
+	linkLine = regexp.MustCompile(`^Link +(\d{1,3}): +(?:([\d.]+) *GB/s|(?:<|&lt;)?((?i:inactive|sleep))|$)`)
 )
 
 // allLinksInactive matches what nvidia-smi prints in place of the links of a GPU that has none up.
@@ -24,14 +26,14 @@ func readListedGPU(line string) *part {
 	if match == nil {
 		return nil
 	}
+	index, model, uuid := match[1], match[2], match[3]
 	g := &node{}
-	g.set(strings.Join(strings.Fields(match[2]), " "), "product_name")
-	if wholeUUID.MatchString(match[3]) { // People shorten it.
-		g.set(match[3], "gpu_uuid")
+	g.set(singleSpaced(model), "product_name")
+	if wholeUUID.MatchString(uuid) { // People often shorten a UUID when they paste it.
+		g.set(uuid, "gpu_uuid")
 	}
 	p := newPart(formLinks, g)
-	index, _ := strconv.Atoi(match[1]) // It is digits.
-	p.Device.Index = gpu.Some(index)
+	p.Device.Index = parseIndex(index)
 	return p
 }
 
@@ -41,18 +43,21 @@ func readLink(line string) gpu.LinkState {
 		return gpu.LinkInactive
 	}
 	match := linkLine.FindStringSubmatch(line)
-	switch {
-	case match == nil:
+	if match == nil {
 		return ""
-	case strings.EqualFold(match[3], "sleep"):
+	}
+	speed, word := match[2], match[3]
+	switch {
+	case strings.EqualFold(word, "sleep"):
 		return gpu.LinkSleeping
-	case strings.Trim(match[2], "0.") == "": // A web page takes "<inactive>" for a tag, and shows nothing.
+	case strings.Trim(speed, "0.") == "":
+		// The word may be missing too, since a web page takes "<inactive>" for a tag.
 		return gpu.LinkInactive
 	}
 	return gpu.LinkActive
 }
 
-// maxLinks is twice what any GPU has.
+// maxLinks is twice as many links as any GPU has.
 const maxLinks = 72
 
 func (p *part) addLink(state gpu.LinkState, line string) {

@@ -9,7 +9,8 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// A form is one of the ways in which nvidia-smi describes a GPU. Where two give the same field, the later in this list counts.
+// A form is one of the ways in which nvidia-smi describes a GPU.
+// Where two give the same field, the later one in this list counts.
 type form int
 
 const (
@@ -31,64 +32,76 @@ type part struct {
 	quotes []string
 }
 
-// errorWords begin the values that nvidia-smi could not read.
-var errorWords = []string{"ERR!", "Unknown Error"}
-
 func newPart(f form, tree *node) *part {
 	p := &part{Entry: entryOf(tree), form: f}
 	if f == formQuery || errors.Is(p.Err, gpu.ErrLost) {
 		return p
 	}
-	// Sound GPUs show an error for their power alone. One that cannot tell its temperature does not answer.
-	failures := tree.countErrors()
-	noTemperature := tree.child("temperature").countErrors() > 0 && !p.Readings.TemperatureCelsius.Present()
+	// The other forms have too few fields for entryOf to tell whether the GPU answers, so that is decided here.
+	// Sound GPUs show an error for their power alone. A GPU that cannot tell its temperature does not answer.
 	p.Err = nil
+	failures := tree.countErrors()
+	temperatureFailed := tree.child("temperature").countErrors() > 0 && !p.Readings.TemperatureCelsius.Present()
+	fanFailed := tree.child("fan_speed").countErrors() > 0
 	switch {
-	case noTemperature && (failures > 1 || !p.saysAnything()):
+	case temperatureFailed && (failures > 1 || !p.saysAnything()):
 		p.Err = errors.New("nvidia-smi shows errors in place of its readings")
-	case failures > 1 || noTemperature || tree.child("fan_speed").countErrors() > 0:
+	case failures > 1 || temperatureFailed || fanFailed:
 		p.Readings.FailedCalls = failures
 	}
 	return p
 }
 
-func (n *node) countErrors() (count int) {
+// countErrors counts the values, in n and below it, that nvidia-smi could not read.
+func (n *node) countErrors() int {
 	if n == nil {
 		return 0
 	}
-	value := strings.TrimPrefix(n.value, "[")
-	isError := slices.ContainsFunc(errorWords, func(word string) bool { return strings.HasPrefix(value, word) })
+	total := 0
+	isError := n.valueStartsWith("ERR!") || n.valueStartsWith("Unknown Error")
 	if isError && n.name != "power_limit" { // The limit fails whenever the draw does.
-		count++
+		total++
 	}
 	for _, c := range n.children {
-		count += c.countErrors()
+		total += c.countErrors()
 	}
-	return count
+	return total
 }
 
 // saysAnything reports whether the part has a reading, or shows that none can be had.
 func (p *part) saysAnything() bool {
 	readings := p.Readings
-	readings.Processes = gpu.Optional[[]gpu.Process]{} // Prose has the word too.
+	readings.Processes = gpu.Optional[[]gpu.Process]{} // An empty list may come from the word "Processes" in prose.
 	return p.Err != nil || !reflect.ValueOf(readings).IsZero()
 }
 
 // isWhole reports whether the part is a GPU's full report.
 func (p *part) isWhole() bool {
-	return p.form == formQuery && p.Device.Model != "" && p.tree.child("processes") != nil && p.tree.child("temperature") != nil
+	if p.form != formQuery || p.Device.Model == "" {
+		return false
+	}
+	return p.tree.child("processes") != nil && p.tree.child("temperature") != nil
 }
 
-// gravity ranks the parts of one form about one GPU. Nothing says which of two tables is the later, or that both are
+// severity ranks the parts of one form about one GPU. Nothing says which of two tables is the later, or that both are
 // of one machine, so the worse counts.
-func (p *part) gravity() (rank int) {
+func (p *part) severity() int {
 	r := &p.Readings
+	// Each sign outweighs all those below it together.
 	signs := []bool{
-		p.Err != nil, r.RemappedRows.Failed.Or(false), r.RecoveryAction != "" && r.RecoveryAction != gpu.RecoveryNone,
-		r.ECC.Total.Uncorrected.Or(0) > 0, r.Fabric.State == gpu.FabricFailed, r.NVLink.Count(gpu.LinkInactive).Or(0) > 0,
-		r.RemappedRows.Pending.Or(false), r.RetiredPages.Pending.Or(false), r.FailedCalls > 0,
-		r.Throttled.HWSlowdown.Or(false), len(r.NVLink.Links) > 0,
+		p.Err != nil,
+		r.RemappedRows.Failed.Or(false),
+		asksForRecovery(r.RecoveryAction),
+		r.ECC.Total.Uncorrected.Or(0) > 0,
+		r.Fabric.State == gpu.FabricFailed,
+		r.NVLink.Count(gpu.LinkInactive).Or(0) > 0,
+		r.RemappedRows.Pending.Or(false),
+		r.RetiredPages.Pending.Or(false),
+		r.FailedCalls > 0,
+		r.Throttled.HWSlowdown.Or(false),
+		len(r.NVLink.Links) > 0,
 	}
+	rank := 0
 	for _, holds := range signs {
 		rank *= 2
 		if holds {
@@ -103,7 +116,8 @@ func overlay(lower, upper *node) *node {
 	if lower == nil {
 		return upper
 	}
-	merged := &node{name: upper.name, label: upper.label, value: upper.value, children: slices.Clone(lower.children)}
+	merged := &node{name: upper.name, label: upper.label, value: upper.value}
+	merged.children = slices.Clone(lower.children)
 	if value := strings.Trim(upper.value, "[]"); value == "" || value == "N/A" {
 		merged.value = lower.value
 	}
@@ -112,7 +126,7 @@ func overlay(lower, upper *node) *node {
 		switch {
 		case i < 0:
 			merged.children = append(merged.children, c)
-		case c.name == "processes" || c.name == "mig_device": // Their fields repeat.
+		case c.name == "processes" || c.name == "mig_device": // Their fields repeat, so names cannot match them up.
 			merged.children[i] = c
 		default:
 			merged.children[i] = overlay(lower.children[i], c)

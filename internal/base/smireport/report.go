@@ -14,7 +14,8 @@ import (
 	"github.com/gputl/gputl/internal/base/textfile"
 )
 
-// MaxBytes is many times the XML of 16 GPUs with all their clock tables.
+// MaxBytes is the size of the largest report that is read.
+// It is many times the XML of 16 GPUs with all their clock tables.
 const MaxBytes = 32 << 20
 
 // MaxGPUs bounds the GPUs that are looked for one by one.
@@ -44,18 +45,10 @@ var ErrNoDevices = errors.New("nvidia-smi found no GPU")
 
 // Parse reads a whole report of "nvidia-smi -q", as text or XML.
 func Parse(r io.Reader) (*Report, error) {
-	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(r), MaxBytes+1))
+	text, err := readAll(r)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("too large for a report: over %d MiB", MaxBytes>>20)
-	}
-	text := clean(string(data))
-	if strings.TrimSpace(text) == "" {
-		return nil, errors.New("the report is empty; save one with: nvidia-smi -q > FILE")
-	}
-
 	parseForm := parseText
 	if xmlStart.MatchString(text) {
 		parseForm = parseXML
@@ -64,98 +57,159 @@ func Parse(r io.Reader) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := &Report{Driver: gpu.Driver{Source: SourceName}}
+
+	report := &Report{Driver: gpu.Driver{Source: SourceName}}
 	for _, root := range roots {
-		out.Driver = driverOf(root)
-		for _, n := range root.all("gpu") {
-			if err := out.Add(entryOf(n)); err != nil {
+		report.Driver = driverOf(root)
+		for _, g := range root.all("gpu") {
+			if err := report.Add(entryOf(g)); err != nil {
 				return nil, err
 			}
 		}
 	}
-	for _, e := range unreachable(text) {
-		_ = out.Add(e) // With no UUID, it conflicts with none.
-	}
-	if len(out.GPUs) == 0 {
+	report.addComplaints(text)
+	if len(report.GPUs) == 0 {
 		return nil, whyNoGPUs(text, len(roots) > 0)
 	}
-	for _, address := range corruptInfoROMs(text) {
-		if i := slices.IndexFunc(out.GPUs, func(e Entry) bool { return e.Device.PCIBusID == address }); i >= 0 {
-			out.GPUs[i].Readings.InfoROMCorrupt = gpu.Some(true)
-		}
+	report.assignIndexes()
+	return report, nil
+}
+
+// readAll returns the cleaned text of a report.
+func readAll(r io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(r), MaxBytes+1))
+	if err != nil {
+		return "", err
 	}
-	out.number()
-	return out, nil
+	if len(data) > MaxBytes {
+		return "", fmt.Errorf("too large for a report: over %d MiB", MaxBytes>>20)
+	}
+	if err := textfile.CheckEncoding(data); err != nil {
+		return "", err
+	}
+	text := clean(string(data))
+	if strings.TrimSpace(text) == "" {
+		return "", errors.New("the report is empty; save one with: nvidia-smi -q > FILE")
+	}
+	return text, nil
 }
 
 // clean undoes what terminals, editors and browsers do to text, and removes what XML may not hold.
 func clean(text string) string {
-	text = textfile.StripTerminalCodes(strings.ToValidUTF8(text, "\uFFFD"))
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\r':
-			return '\n'
-		case r == '\u00a0':
-			return ' '
-		case r < ' ' && r != '\n' && r != '\t', r == '\ufeff', r == '\ufffe', r == '\uffff':
-			return -1
-		}
-		return r
-	}, strings.ReplaceAll(text, "\r\n", "\n"))
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	text = textfile.StripTerminalCodes(text)
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	return strings.Map(cleanRune, text)
+}
+
+// cleanRune returns what stands for r in clean text, or -1 if nothing does.
+func cleanRune(r rune) rune {
+	const noBreakSpace, byteOrderMark = '\u00a0', '\ufeff'
+	switch r {
+	case '\r', '\n':
+		return '\n'
+	case noBreakSpace:
+		return ' '
+	case byteOrderMark, '\ufffe', '\uffff':
+		return -1
+	}
+	if r < ' ' && r != '\t' {
+		return -1
+	}
+	return r
 }
 
 func driverOf(root *node) gpu.Driver {
 	return gpu.Driver{
-		Source: SourceName, Version: version(root, "kmd_version", "driver_version"), CUDAVersion: version(root, "cuda_umd_version", "cuda_version"),
+		Source:      SourceName,
+		Version:     version(root, "kmd_version", "driver_version"),
+		CUDAVersion: version(root, "cuda_umd_version", "cuda_version"),
 	}
 }
 
-// version drops the note that driver 610 puts after the number.
-func version(root *node, paths ...string) string {
-	number, _, _ := strings.Cut(root.text(paths...), " ")
+// version returns a version, without the note that driver 610 puts after the number.
+func version(root *node, names ...string) string {
+	number, _, _ := strings.Cut(root.text(names...), " ")
 	return number
 }
 
+// addComplaints enters what nvidia-smi printed outside the report.
+func (r *Report) addComplaints(text string) {
+	for _, e := range unreachable(text) {
+		_ = r.Add(e) // The entry has no UUID, so it cannot conflict.
+	}
+	for _, address := range corruptInfoROMs(text) {
+		if i := r.find(gpu.Device{PCIBusID: address}); i >= 0 {
+			r.GPUs[i].Readings.InfoROMCorrupt = gpu.Some(true)
+		}
+	}
+}
+
 // Add enters a GPU. A file may hold several reports, and then the last word on each GPU counts.
+// A [Paste] differs in that, since it cannot know in which order its forms were taken.
 func (r *Report) Add(e Entry) error {
-	i := slices.IndexFunc(r.GPUs, func(old Entry) bool {
-		return old.Device.PCIBusID == e.Device.PCIBusID && (e.Device.PCIBusID != "" || old.Device.Index == e.Device.Index)
-	})
+	i := r.find(e.Device)
 	if i < 0 {
 		r.GPUs = append(r.GPUs, e)
 		return nil
 	}
-	switch old := r.GPUs[i].Device; {
+	old := &r.GPUs[i]
+	switch {
 	case e.Device.UUID == "" && e.Err != nil:
-		e.Device = old
-	case e.Device.Model == "" && r.GPUs[i].tree != nil && e.tree != nil:
-		e = entryOf(overlay(r.GPUs[i].tree, e.tree)) // Some sections, from -d, add to a report.
-	case old.UUID != "" && e.Device.UUID != "" && old.UUID != e.Device.UUID:
-		return fmt.Errorf("two GPUs at %s, so these are the reports of more than one machine; keep one in each file", old.PCIBusID)
+		// A GPU that has failed cannot say what it is.
+		e.Device = old.Device
+	case e.Device.Model == "" && old.tree != nil && e.tree != nil:
+		// The sections that "nvidia-smi -q -d" prints add to a report.
+		e = entryOf(overlay(old.tree, e.tree))
+	case uuidsDiffer(old.Device, e.Device):
+		return severalMachines(old.Device.PCIBusID, "keep one in each file")
 	}
-	r.GPUs[i] = e
+	*old = e
 	return nil
 }
 
-// number gives the GPUs their indexes, which a report leaves out. The driver numbers them in bus order.
-func (r *Report) number() {
-	var unplaced []Entry
-	r.GPUs = slices.DeleteFunc(r.GPUs, func(e Entry) bool {
-		if e.Device.PCIBusID == "" {
-			unplaced = append(unplaced, e)
+// find returns the position of the GPU at a device's address, or -1. A GPU with no address is found by its index.
+func (r *Report) find(device gpu.Device) int {
+	return slices.IndexFunc(r.GPUs, func(e Entry) bool {
+		if device.PCIBusID == "" {
+			return e.Device.PCIBusID == "" && e.Device.Index == device.Index
 		}
-		return e.Device.PCIBusID == ""
+		return e.Device.PCIBusID == device.PCIBusID
 	})
-	slices.SortStableFunc(r.GPUs, func(a, b Entry) int { return compareAddresses(a.Device.PCIBusID, b.Device.PCIBusID) })
-	for _, e := range unplaced {
-		r.GPUs = slices.Insert(r.GPUs, min(e.Device.Index.Or(len(r.GPUs)), len(r.GPUs)), e)
-	}
-	for i := range r.GPUs {
-		r.GPUs[i].Device.Index = gpu.Some(i)
-	}
 }
 
-func compareAddresses(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+func uuidsDiffer(a, b gpu.Device) bool { return a.UUID != "" && b.UUID != "" && a.UUID != b.UUID }
+
+func severalMachines(address, advice string) error {
+	return fmt.Errorf("two GPUs at %s, so these are the reports of more than one machine; %s", address, advice)
+}
+
+// assignIndexes gives the GPUs their indexes, which a report leaves out. The driver numbers them in bus order.
+func (r *Report) assignIndexes() {
+	var ordered, withoutAddress []Entry
+	for _, e := range r.GPUs {
+		if e.Device.PCIBusID == "" {
+			withoutAddress = append(withoutAddress, e)
+		} else {
+			ordered = append(ordered, e)
+		}
+	}
+	slices.SortStableFunc(ordered, func(a, b Entry) int { return compareAddresses(a.Device, b.Device) })
+	// A complaint may name a GPU by its index alone.
+	for _, e := range withoutAddress {
+		position := min(e.Device.Index.Or(len(ordered)), len(ordered))
+		ordered = slices.Insert(ordered, position, e)
+	}
+	for i := range ordered {
+		ordered[i].Device.Index = gpu.Some(i)
+	}
+	r.GPUs = ordered
+}
+
+// compareAddresses sorts GPUs in bus order. A longer address has a larger PCI domain.
+func compareAddresses(a, b gpu.Device) int {
+	return cmp.Or(cmp.Compare(len(a.PCIBusID), len(b.PCIBusID)), cmp.Compare(a.PCIBusID, b.PCIBusID))
+}
 
 // AnyAnswered reports whether nvidia-smi could read a GPU.
 func (r *Report) AnyAnswered() bool {
@@ -176,15 +230,18 @@ func (*Report) Close() error { return nil }
 
 // Read implements [gpu.Source].
 func (r *Report) Read(_ context.Context, device gpu.Device) (gpu.Readings, error) {
-	for _, e := range r.GPUs {
-		sameAddress := e.Device.PCIBusID == device.PCIBusID && (device.PCIBusID != "" || e.Device.Index == device.Index)
-		switch {
-		case !sameAddress && (len(r.GPUs) > 1 || e.Err == nil):
-		case e.Err == nil && device.UUID != "" && e.Device.UUID != "" && e.Device.UUID != device.UUID:
-			return gpu.Readings{}, errors.New("another GPU has taken this one's place")
-		default:
-			return e.Readings, e.Err
-		}
+	// Asked for one GPU, nvidia-smi may complain about it under another of its names.
+	isOneComplaint := len(r.GPUs) == 1 && r.GPUs[0].Err != nil
+	if isOneComplaint {
+		return r.GPUs[0].Readings, r.GPUs[0].Err
 	}
-	return gpu.Readings{}, gpu.ErrMissing
+	i := r.find(device)
+	if i < 0 {
+		return gpu.Readings{}, gpu.ErrMissing
+	}
+	e := &r.GPUs[i]
+	if e.Err == nil && uuidsDiffer(e.Device, device) {
+		return gpu.Readings{}, errors.New("another GPU has taken this one's place")
+	}
+	return e.Readings, e.Err
 }

@@ -1,17 +1,12 @@
 package smireport
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/gputl/gputl/collector/gpu"
 )
 
 var gpuHeading = regexp.MustCompile(`^GPU\s+([0-9A-Fa-f]+:[0-9A-Fa-f]+:[0-9A-Fa-f]+\.[0-7])$`)
-
-var partOfHeading = regexp.MustCompile(`\nG(P(U( [0-9A-F:]*\.?)?)?)?\s*$`)
 
 // omission matches what people put in place of the lines that they leave out.
 var omission = regexp.MustCompile(`^[\[(<]? ?(?:\.{2,}|…|(?i:snip+(?:ped)?|truncated|omitted|cut))[ .…]*[\])>]?$`)
@@ -28,40 +23,61 @@ type textLine struct {
 
 func (l textLine) isOmission() bool { return omission.MatchString(l.content) }
 
-// endsGPU reports whether a line cannot belong to the GPU above it.
-func (l textLine) endsGPU() bool {
-	return l.content == gap || gpuHeading.MatchString(l.content) || strings.Contains(l.content, "=NVSMI LOG=") ||
-		l.node.name == "attached_gpus" || l.node.name == "driver_version"
+func (l textLine) isBanner() bool { return strings.Contains(l.content, "=NVSMI LOG=") }
+
+// isOutsideGPUs reports whether a line is a GPU's heading, or one that only the head of a report has.
+func (l textLine) isOutsideGPUs() bool {
+	return l.node.name == "attached_gpus" || l.node.name == "driver_version" || gpuHeading.MatchString(l.content)
 }
 
-// splitLines returns the lines that have text. A field that was wrapped at its colon is joined.
-func splitLines(text string) (lines []textLine) {
+// endsGPU reports whether a line cannot belong to the GPU above it.
+func (l textLine) endsGPU() bool { return l.content == gap || l.isBanner() || l.isOutsideGPUs() }
+
+func newTextLine(indent int, content string) textLine {
+	label, value, _ := strings.Cut(content, ":")
+	n := &node{name: normalise(label), label: strings.TrimSpace(label), value: strings.TrimSpace(value)}
+	return textLine{indent: indent, content: content, node: n}
+}
+
+// splitLines returns the lines that have text. It joins a field that was wrapped.
+func splitLines(text string) []textLine {
+	var lines []textLine
 	for line := range strings.Lines(text) {
-		content, indent := strings.Join(strings.Fields(line), " "), indentOf(line)
+		content := singleSpaced(line)
 		if content == "" {
 			continue
 		}
-		if last := len(lines) - 1; last >= 0 && continuesField(lines[last].content, content) {
-			content, indent = lines[last].content+" "+content, lines[last].indent
-			lines = lines[:last]
-		} else if last >= 0 && wholeValue(lines[last].node.value, content) != "" {
-			content, indent = lines[last].node.label+" : "+wholeValue(lines[last].node.value, content), lines[last].indent
-			lines = lines[:last]
+		if len(lines) > 0 {
+			last := &lines[len(lines)-1]
+			if joined, ok := last.joinedWith(content); ok {
+				*last = newTextLine(last.indent, joined)
+				continue
+			}
 		}
-		label, value, _ := strings.Cut(content, ":")
-		n := &node{name: normalise(label), label: strings.TrimSpace(label), value: strings.TrimSpace(value)}
-		lines = append(lines, textLine{indent, content, n})
+		lines = append(lines, newTextLine(indentOf(line), content))
 	}
 	return lines
 }
 
-// gravestValues are those that must still be read if a line was wrapped in the middle of them.
-var gravestValues = []string{
-	"Yes", "Active", "In Progress", "Not Started", "Unhealthy", "Limited Capacity", "Insufficient Resources", "Reset", "Reboot",
-	"Drain P2P", "Drain and Reset", "GPU is lost", "GPU requires reset", "Unknown Error", "Unlicensed", "Unlicensed (Restricted)",
+// joinedWith returns the whole field, if the next line is the rest of this one.
+func (l textLine) joinedWith(next string) (field string, ok bool) {
+	if isWrappedAtColon(l.content, next) {
+		return l.content + " " + next, true
+	}
+	if value := wholeValue(l.node.value, next); value != "" {
+		return l.node.label + " : " + value, true
+	}
+	return "", false
 }
 
-// wholeValue returns the value that a start and a rest make together, or "".
+// gravestValues are the values that must still be read if a line was wrapped in the middle of them.
+var gravestValues = []string{
+	"Yes", "Active", "In Progress", "Not Started", "Unhealthy", "Limited Capacity", "Insufficient Resources",
+	"Reset", "Reboot", "Drain P2P", "Drain and Reset", "GPU is lost", "GPU requires reset", "Unknown Error",
+	"Unlicensed", "Unlicensed (Restricted)",
+}
+
+// wholeValue returns the one of gravestValues that a start and a rest make together, or "".
 func wholeValue(start, rest string) string {
 	if start == "" || len(rest) > 30 || strings.Contains(rest, ":") {
 		return ""
@@ -75,7 +91,7 @@ func wholeValue(start, rest string) string {
 	return ""
 }
 
-func continuesField(before, line string) bool {
+func isWrappedAtColon(before, line string) bool {
 	if strings.HasPrefix(line, ":") {
 		return !strings.Contains(before, ":")
 	}
@@ -85,60 +101,53 @@ func continuesField(before, line string) bool {
 
 // readText returns a tree for each report in the text. Each GPU is a child named "gpu", whose value is its address.
 // Sections that stand under no GPU's heading are returned apart, each run of them as a GPU with no address.
-func readText(text string) (roots, loose []*node) {
+func readText(text string) (roots, nameless []*node) {
 	var root *node
-	for lines := splitLines(text); len(lines) > 0; {
-		line, n := lines[0], lines[0].node
-		heading := gpuHeading.FindStringSubmatch(line.content)
+	lines := splitLines(text)
+	for len(lines) > 0 {
+		line := lines[0]
 		// People leave the banner out when they paste.
-		startsReport := root == nil && (heading != nil || n.name == "attached_gpus" || n.name == "driver_version")
-		if isBanner := strings.Contains(line.content, "=NVSMI LOG="); isBanner || startsReport {
+		if line.isBanner() || root == nil && line.isOutsideGPUs() {
 			root = &node{}
-			roots = append(roots, root)
-			if isBanner {
+			if line.isBanner() {
 				root.value = line.content
 			}
+			roots = append(roots, root)
 		}
+		heading := gpuHeading.FindStringSubmatch(line.content)
 		taken := 1
 		switch {
 		case heading != nil:
 			body := linesOfGPU(line, lines[1:])
 			root.children = append(root.children, &node{name: "gpu", value: heading[1], children: nest(body)})
 			taken += len(body)
-		case beginsFragment(n.name), homeOf(n) != nil:
+		case beginsFragment(line.node.name), homeOf(line.node) != nil:
 			body := untilEndOfGPU(lines)
-			loose = append(loose, &node{name: "gpu", children: nestByName(body)})
+			nameless = append(nameless, &node{name: "gpu", children: nestByName(body)})
 			taken = len(body)
-		case root != nil && n.name != "gpu":
-			root.children = append(root.children, n)
+		case root != nil && line.node.name != "gpu":
+			root.children = append(root.children, line.node)
 		}
 		lines = lines[taken:]
 	}
-	// Other text names a driver version too, such as that of "nvidia-smi --version".
-	// A bug report also has that of "nvidia-smi -q --unit", which has the same banner.
-	roots = slices.DeleteFunc(roots, func(root *node) bool {
-		return root.child("gpu", "attached_gpus") == nil && (root.value == "" || root.child("attached_units") != nil)
-	})
-	return roots, loose
+	roots = slices.DeleteFunc(roots, func(root *node) bool { return !isReportOfGPUs(root) })
+	return roots, nameless
+}
+
+// isReportOfGPUs rules out other text that names a driver version, such as that of "nvidia-smi --version".
+// It also rules out the output of "nvidia-smi -q --unit", which a bug report holds, and which has the same banner.
+func isReportOfGPUs(root *node) bool {
+	if root.child("gpu", "attached_gpus") != nil {
+		return true
+	}
+	hasBanner := root.value != ""
+	return hasBanner && root.child("attached_units") == nil
 }
 
 // parseText is readText for reports that must be whole.
 func parseText(text string) ([]*node, error) {
 	roots, _ := readText(text)
 	return roots, checkText(text, roots)
-}
-
-func checkText(text string, roots []*node) error {
-	if len(roots) > 0 && partOfHeading.MatchString(text[max(0, len(text)-40):]) {
-		return cutShort("it ends in the heading of a GPU")
-	}
-	lost := len(unreachable(text))
-	for _, root := range roots {
-		if err := checkWhole(root, lost); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func untilEndOfGPU(lines []textLine) []textLine {
@@ -148,7 +157,7 @@ func untilEndOfGPU(lines []textLine) []textLine {
 	return lines
 }
 
-// linesOfGPU returns those of the lines that belong to a heading. If they are indented, they end where that does.
+// linesOfGPU returns those of the lines that belong to a heading. If they are indented, they end with the indent.
 func linesOfGPU(heading textLine, lines []textLine) []textLine {
 	lines = untilEndOfGPU(lines)
 	isOutside := func(l textLine) bool { return l.indent <= heading.indent && !l.isOmission() }
@@ -160,16 +169,30 @@ func linesOfGPU(heading textLine, lines []textLine) []textLine {
 
 // nest returns the fields of a GPU as trees. It goes by indentation, unless that is damaged or headings may be missing.
 func nest(lines []textLine) []*node {
+	if !hasSoundIndentation(lines) {
+		return nestByName(lines)
+	}
+	return nestByIndentation(lines)
+}
+
+func hasSoundIndentation(lines []textLine) bool {
 	inSection := false
-	for i, l := range lines {
-		inSection = inSection || isSection(l.node.name)
-		lacksHeading := !inSection && homeOf(l.node) != nil
-		isFlat := i > 0 && l.indent <= lines[i-1].indent && slices.Contains(sections[lines[i-1].node.name], l.node.name) &&
-			lines[i-1].node.value == ""
-		if isFlat || lacksHeading || l.isOmission() {
-			return nestByName(lines)
+	for i, line := range lines {
+		inSection = inSection || isSection(line.node.name)
+		lacksHeading := !inSection && homeOf(line.node) != nil
+		lacksIndent := i > 0 && line.indent <= lines[i-1].indent && isHeadingOf(lines[i-1].node, line.node)
+		if lacksHeading || lacksIndent || line.isOmission() {
+			return false
 		}
 	}
+	return true
+}
+
+func isHeadingOf(heading, field *node) bool {
+	return heading.value == "" && slices.Contains(sections[heading.name], field.name)
+}
+
+func nestByIndentation(lines []textLine) []*node {
 	top := textLine{indent: -1, node: &node{}}
 	open := []textLine{top}
 	for _, l := range lines {
@@ -185,7 +208,8 @@ func nest(lines []textLine) []*node {
 	return top.node.children
 }
 
-func indentOf(line string) (columns int) {
+func indentOf(line string) int {
+	columns := 0
 	for _, c := range line {
 		switch c {
 		case ' ':
@@ -197,48 +221,4 @@ func indentOf(line string) (columns int) {
 		}
 	}
 	return columns
-}
-
-func cutShort(format string, args ...any) error {
-	return fmt.Errorf("the report is cut short: "+format, args...)
-}
-
-// checkWhole tells a report that was cut short. The text has no end mark, so this goes by what must be there.
-func checkWhole(root *node, lost int) error {
-	gpus := root.all("gpu")
-	attached, counted := root.integer("attached_gpus").Get()
-	switch {
-	case len(gpus) == 0 && lost == 0 && (!counted || attached > 0):
-		return cutShort("it ends before the first GPU")
-	case len(gpus) > 1 && len(gpus)+lost < attached: // With -i, a whole report holds one GPU of many.
-		return cutShort("it counts %d GPUs, but holds %d", attached, len(gpus))
-	}
-	for _, g := range gpus {
-		address, _ := gpu.ParsePCIBusID(g.value)
-		if len(g.children) == 0 {
-			return cutShort("nothing follows the heading of GPU %s", address)
-		}
-		// With -d, a whole report has only some sections, and then no product name.
-		const firstField = "product_name"
-		if !strings.HasPrefix(firstField, g.children[0].name) {
-			continue
-		}
-		processes := g.child("processes")
-		if processes == nil && g.says("GPU is lost") {
-			continue
-		}
-		if processes == nil || processes.value == "" && !lastProcessIsWhole(processes) {
-			return cutShort("GPU %s breaks off before the end of its list of processes", address)
-		}
-	}
-	return nil
-}
-
-func lastProcessIsWhole(processes *node) bool {
-	if len(processes.children) == 0 {
-		return false
-	}
-	last := processes.children[len(processes.children)-1]
-	memory := last.child("used_gpu_memory")
-	return memory != nil && memory.value != "" && (!memory.hasValue() || last.number(size, "used_gpu_memory").Present())
 }

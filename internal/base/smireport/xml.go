@@ -4,96 +4,115 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 )
 
 var (
-	// The start of a line, since a process in a text report could have this for its name.
+	// xmlStart must match at the start of a line, since a process in a text report could have this for its name.
 	xmlStart = regexp.MustCompile(`(?m)(?:^\s*|\?>\s*|\.dtd">\s*)<nvidia_smi_log[\s>]|^\s*<!DOCTYPE nvidia_smi_log`)
-	// A process chooses its name, so whatever stands in this line is text, escaped or not.
+	// processName matches the line with the name of a process.
 	processName = regexp.MustCompile(`(?m)^[ \t]*<process_name>.*</process_name>`)
 )
 
 // parseXML returns a tree for each report in the text, in the shape that parseText gives.
-func parseXML(text string) (roots []*node, err error) {
-	const open = "<nvidia_smi_log"
-	if !strings.Contains(text, open) {
+func parseXML(text string) ([]*node, error) {
+	const startTag = "<nvidia_smi_log"
+	if !strings.Contains(text, startTag) {
 		return nil, cutShort("it ends before the first GPU")
 	}
-	text = processName.ReplaceAllStringFunc(text, func(element string) string {
-		name := strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(element), "<process_name>"), "</process_name>")
-		return "<process_name>" + strings.ReplaceAll(name, "<", "&lt;") + "</process_name>"
-	})
-	for offset := 0; ; {
-		start := strings.Index(text[offset:], open)
-		if start < 0 {
+	text = processName.ReplaceAllStringFunc(text, escapeProcessName)
+
+	var roots []*node
+	offset := 0
+	for {
+		skipped := strings.Index(text[offset:], startTag)
+		if skipped < 0 {
 			return roots, nil
 		}
-		offset += start
+		offset += skipped
 		root, length, err := parseElement(text[offset:])
-		var syntax *xml.SyntaxError
-		switch {
-		case err != nil && !strings.Contains(text[offset:], "</nvidia_smi_log>"):
-			return nil, cutShort("the XML has no end")
-		case errors.As(err, &syntax):
-			return nil, fmt.Errorf("line %d is not valid XML: %s", strings.Count(text[:offset], "\n")+syntax.Line, syntax.Msg)
-		case err != nil:
-			return nil, fmt.Errorf("not valid XML: %w", err)
+		if err != nil {
+			return nil, explainXMLError(err, text, offset)
 		}
-		roots, offset = append(roots, root), offset+length
+		roots = append(roots, root)
+		offset += length
 	}
 }
 
-// parseElement parses the element with which text starts, and returns its length.
-func parseElement(text string) (*node, int, error) {
-	decoder := xml.NewDecoder(strings.NewReader(text))
-	decoder.Strict = false // For a bare & in a name.
-	type level struct {
-		tag  string
-		node *node
-		text []byte
+// escapeProcessName makes text of all that stands in the element. A process chooses its name, and may put tags in it.
+func escapeProcessName(element string) string {
+	const startTag, endTag = "<process_name>", "</process_name>"
+	name := strings.TrimPrefix(strings.TrimSpace(element), startTag)
+	name = strings.TrimSuffix(name, endTag)
+	return startTag + strings.ReplaceAll(name, "<", "&lt;") + endTag
+}
+
+// explainXMLError words the error of the report that starts at an offset in the text.
+func explainXMLError(err error, text string, offset int) error {
+	if !strings.Contains(text[offset:], "</nvidia_smi_log>") {
+		return cutShort("the XML has no end")
 	}
-	var open []level
+	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
+		line := strings.Count(text[:offset], "\n") + syntax.Line
+		return fmt.Errorf("line %d is not valid XML: %s", line, syntax.Msg)
+	}
+	return fmt.Errorf("not valid XML: %w", err)
+}
+
+// An openElement is one whose end tag has not come yet.
+type openElement struct {
+	node *node
+	text []byte
+}
+
+// parseElement parses the element with which text starts, and returns its length.
+func parseElement(text string) (root *node, length int, err error) {
+	decoder := xml.NewDecoder(strings.NewReader(text))
+	decoder.Strict = false // The name of a process may have a bare &.
+	// The first element stands for the document, so that every other has a parent.
+	open := []openElement{{node: &node{}}}
 	for {
 		token, err := decoder.RawToken()
 		if err != nil {
 			return nil, 0, err
 		}
-		switch t := token.(type) {
+		current := &open[len(open)-1]
+		isLeaf := len(current.node.children) == 0
+		switch token := token.(type) {
 		case xml.StartElement:
-			if len(open) == maxDepth {
+			if len(open) > maxDepth {
 				return nil, 0, errors.New("elements are nested too deeply")
 			}
-			n := &node{name: strings.ToLower(t.Name.Local), label: t.Name.Local}
-			if len(t.Attr) > 0 && n.name == "gpu" {
-				n.value = t.Attr[0].Value
-			}
-			if len(open) > 0 {
-				parent := open[len(open)-1].node
-				parent.children = append(parent.children, n)
-			}
-			open = append(open, level{tag: t.Name.Local, node: n})
+			n := nodeOf(token)
+			current.node.children = append(current.node.children, n)
+			open = append(open, openElement{node: n})
 		case xml.CharData:
-			if len(open) > 0 && len(open[len(open)-1].node.children) == 0 {
-				open[len(open)-1].text = append(open[len(open)-1].text, t...)
+			if isLeaf {
+				current.text = append(current.text, token...)
 			}
 		case xml.EndElement:
-			if len(open) == 0 {
-				return nil, 0, io.ErrUnexpectedEOF
-			}
-			last := open[len(open)-1]
-			if last.tag != t.Name.Local {
+			if current.node.label != token.Name.Local {
 				line, _ := decoder.InputPos()
-				return nil, 0, &xml.SyntaxError{Line: line, Msg: fmt.Sprintf("<%s> is closed by </%s>", last.tag, t.Name.Local)}
+				message := fmt.Sprintf("<%s> is closed by </%s>", current.node.label, token.Name.Local)
+				return nil, 0, &xml.SyntaxError{Line: line, Msg: message}
 			}
-			if last.node.value == "" && len(last.node.children) == 0 {
-				last.node.value = strings.TrimSpace(string(last.text))
+			if isLeaf && current.node.value == "" {
+				current.node.value = strings.TrimSpace(string(current.text))
 			}
-			if open = open[:len(open)-1]; len(open) == 0 {
-				return last.node, int(decoder.InputOffset()), nil
+			open = open[:len(open)-1]
+			if len(open) <= 1 {
+				return current.node, int(decoder.InputOffset()), nil
 			}
 		}
 	}
+}
+
+// nodeOf returns the node for a start tag. A GPU's value is its address, as in a text report.
+func nodeOf(tag xml.StartElement) *node {
+	n := &node{name: strings.ToLower(tag.Name.Local), label: tag.Name.Local}
+	if n.name == "gpu" && len(tag.Attr) > 0 {
+		n.value = tag.Attr[0].Value
+	}
+	return n
 }

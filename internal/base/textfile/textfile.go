@@ -2,51 +2,33 @@
 package textfile
 
 import (
-	"bufio"
 	"bytes"
+	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// NewReader returns r as UTF-8 with no byte order mark. It knows UTF-16, which
-// is what PowerShell's ">" writes, with or without a mark. Other bytes pass as they are.
+// NewReader returns r as UTF-8 with no byte order mark. If r begins with the mark of UTF-16, as a file does that
+// PowerShell's ">" wrote, it is decoded. All other bytes pass as they are.
 func NewReader(r io.Reader) io.Reader {
-	buffered := bufio.NewReader(r)
-	head, _ := buffered.Peek(4) // An error comes again with the first read.
-	utf16 := func(order unicode.Endianness) io.Reader {
-		return transform.NewReader(buffered, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
-	}
-	switch h := string(head) + "...."; {
-	case h[:3] == "\xef\xbb\xbf":
-		_, _ = buffered.Discard(3) // They are in the buffer.
-	case h[:2] == "\xff\xfe", h[0] != 0 && h[1] == 0 && h[2] != 0 && h[3] == 0:
-		return utf16(unicode.LittleEndian)
-	case h[:2] == "\xfe\xff", h[0] == 0 && h[1] != 0 && h[2] == 0 && h[3] != 0:
-		return utf16(unicode.BigEndian)
-	}
-	return buffered
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// Read returns all of a small file, as NewReader gives it.
+// Read returns all of a small file, as NewReader gives it. It refuses a file that fails [CheckEncoding].
 func Read(path string) (string, error) {
 	data, err := os.ReadFile(path)
-	if err == nil {
-		data, err = io.ReadAll(NewReader(bytes.NewReader(data)))
+	if err != nil {
+		return "", err
 	}
-	return string(data), err
-}
-
-var terminalCodes = regexp.MustCompile("\x1b(?:\\[[0-9;?]*[ -/]*[@-~]|\\][^\x07\x1b\n]*\x07)")
-
-// StripTerminalCodes removes the colours and titles that the capture of a terminal has.
-func StripTerminalCodes(text string) string {
-	if !strings.Contains(text, "\x1b") {
-		return text
+	text, err := io.ReadAll(NewReader(bytes.NewReader(data)))
+	if err != nil {
+		return "", err
 	}
-	return terminalCodes.ReplaceAllString(text, "")
+	if err := CheckEncoding(text); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return string(text), nil
 }
