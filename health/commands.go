@@ -23,71 +23,86 @@ func notStored(err error) error {
 	return fmt.Errorf("%w: %w", ErrNotStored, err)
 }
 
+func unknownGPU(id string) error {
+	return fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", gpu.ErrUnknownGPU, id)
+}
+
 // NodeID stands for the findings that belong to no GPU, in Clear.
 const NodeID = "node"
 
 // Clear ends the findings of a GPU after a repair, and takes its links as they
 // are now for the baseline. An id is an index, a UUID, a PCI address or
-// NodeID. The report has what still stands, since a reading shows it again.
+// NodeID. The report has the findings that remain because a reading still shows them.
 func (m *Monitor) Clear(id string) (*Report, error) {
 	m.onSnapshot(m.sampler.Snapshot())
-	return m.publish(func(j *evaluator) error {
-		records, err := j.named(id)
+	return m.publish(func(ev *evaluator) error {
+		records, err := ev.recordsToClear(id)
 		for _, r := range records {
-			j.clear(r, time.Now())
+			ev.clear(r, time.Now())
 		}
-		m.examined = nil
+		m.examineAgain()
 		return err
 	})
+}
+
+func (ev *evaluator) recordsToClear(id string) ([]*record, error) {
+	logOnly := ev.logOnlyRecords(ev.latest)
+	if id == NodeID {
+		return append(logOnly, ev.Node), nil
+	}
+	if g := ev.latest.Find(id); g != nil {
+		return []*record{ev.byUUID(g.UUID)}, nil
+	}
+	named := slices.DeleteFunc(logOnly, func(r *record) bool { return !r.Device.Is(id) })
+	if len(named) == 0 {
+		return nil, unknownGPU(id)
+	}
+	return named, nil
 }
 
 // Forget drops all that is known of a missing GPU, which was removed on purpose, or of one that only a log names.
 // One that is registered is missed again until it is unregistered.
 func (m *Monitor) Forget(id string) (*Report, error) {
 	m.onSnapshot(m.sampler.Snapshot())
-	return m.publish(func(j *evaluator) error {
-		// Its index may have gone to another.
-		gpus := j.latest.GPUs
-		i := slices.IndexFunc(gpus, func(g gpu.GPU) bool { return g.Status == gpu.StatusMissing && g.Is(id) })
-		strays := j.strays(j.latest)
-		stray := slices.IndexFunc(strays, func(r *record) bool { return r.Device.Is(id) })
-		switch {
-		case i < 0 && j.latest.Find(id) != nil && (j.latest.Paused || j.latest.DriverError != nil):
-			return fmt.Errorf("%w: that cannot be told in a pause or with no driver", ErrNotMissing)
-		case i < 0 && j.latest.Find(id) != nil:
-			return fmt.Errorf("%w: the driver still lists it, and it would be found again", ErrNotMissing)
-		case i < 0 && stray < 0:
-			return unknownGPU(id)
+	return m.publish(func(ev *evaluator) error {
+		device, err := ev.deviceToForget(id)
+		if err != nil {
+			return err
 		}
-		var device gpu.Device
-		if i >= 0 {
-			device = gpus[i].Device
-		} else {
-			device = strays[stray].Device
-		}
-		j.drop(func(r *record) bool { return r.Device.UUID == device.UUID })
-		if address := device.PCIBusID; address != "" && !slices.Contains(j.Forgotten, address) {
-			j.Forgotten = append(j.Forgotten, address)
-		}
-		m.examined = nil
+		ev.forget(device)
+		m.examineAgain()
 		return nil
 	})
 }
 
-func (j *evaluator) named(id string) ([]*record, error) {
-	strays := j.strays(j.latest)
-	if id == NodeID {
-		return append(strays, j.Node), nil
+func (ev *evaluator) deviceToForget(id string) (gpu.Device, error) {
+	// Snapshot.Find would prefer a GPU that has taken over the missing one's index or address.
+	for i := range ev.latest.GPUs {
+		if g := &ev.latest.GPUs[i]; g.Status == gpu.StatusMissing && g.Is(id) {
+			return g.Device, nil
+		}
 	}
-	if g := j.latest.Find(id); g != nil {
-		return []*record{j.byUUID(g.UUID)}, nil
+	if ev.latest.Find(id) != nil {
+		if ev.latest.Paused || ev.latest.DriverError != nil {
+			return gpu.Device{}, fmt.Errorf("%w: that cannot be told in a pause or with no driver", ErrNotMissing)
+		}
+		return gpu.Device{}, fmt.Errorf("%w: the driver still lists it, and it would be found again", ErrNotMissing)
 	}
-	if strays = slices.DeleteFunc(strays, func(r *record) bool { return !r.Device.Is(id) }); len(strays) == 0 {
-		return nil, unknownGPU(id)
+	for _, r := range ev.logOnlyRecords(ev.latest) {
+		if r.Device.Is(id) {
+			return r.Device, nil
+		}
 	}
-	return strays, nil
+	return gpu.Device{}, unknownGPU(id)
 }
 
-func unknownGPU(id string) error {
-	return fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", gpu.ErrUnknownGPU, id)
+// forget drops a GPU's record, and expects no GPU at its address, unless another one has that address now.
+func (ev *evaluator) forget(device gpu.Device) {
+	ev.drop(func(r *record) bool { return r.Device.UUID == device.UUID })
+	address := device.PCIBusID
+	occupant := ev.latest.Find(address)
+	inUse := occupant != nil && occupant.Status != gpu.StatusMissing
+	if address != "" && !inUse && !slices.Contains(ev.Forgotten, address) {
+		ev.Forgotten = append(ev.Forgotten, address)
+	}
 }

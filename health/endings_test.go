@@ -1,7 +1,6 @@
 package health_test
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -20,7 +19,8 @@ func TestLosingSightNeverClears(t *testing.T) {
 			t.Helper()
 			n.wait(time.Hour)
 			v := n.monitor.Report().GPUs["GPU-0"]
-			Equal(t, "it stands", v.State == health.Unhealthy && v.Action == health.ReplaceGPU, true)
+			Equal(t, "state", v.State, health.Unhealthy)
+			Equal(t, "action", v.Action, health.ReplaceGPU)
 		}
 		n.set(0, func(c *card) { c.RemappedRows.Failed = gpu.Flag{} })
 		stands()
@@ -94,11 +94,15 @@ func TestRepairsEndAnEventsFinding(t *testing.T) {
 		do   func(*node)
 		ends bool
 	}{
-		"a reboot":             {func(n *node) { n.reboot() }, true},
-		"a reload in the log":  {func(n *node) { n.kernel("NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  580.1") }, true},
-		"the energy restarts":  {func(n *node) { n.set(0, func(c *card) { c.EnergyJoules = some(50) }) }, true},
-		"clear":                {func(n *node) { Must(n.monitor.Clear("GPU-0")) }, true},
-		"Xid 154 returns to 0": {func(n *node) { n.kernel("NVRM: Xid (PCI:%s): 154, changed from 0x1 (Reset) to 0x0 (None)", address(0)) }, true},
+		"a reboot":            {func(n *node) { n.reboot() }, true},
+		"the energy restarts": {func(n *node) { n.set(0, func(c *card) { c.EnergyJoules = some(50) }) }, true},
+		"clear":               {func(n *node) { Must(n.monitor.Clear("GPU-0")) }, true},
+		"Xid 154 returns to 0": {func(n *node) {
+			n.kernel("NVRM: Xid (PCI:%s): 154, changed from 0x1 (Reset) to 0x0 (None)", address(0))
+		}, true},
+		"a reload in the log": {func(n *node) {
+			n.kernel("NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  580.1")
+		}, true},
 		"a reload that is seen": {func(n *node) {
 			n.change(func() { n.driverErr = notLoaded })
 			n.change(func() { n.driverErr = nil })
@@ -178,7 +182,14 @@ func TestFaultsAndRepairsFromBeforeTheFirstStart(t *testing.T) {
 func TestLineThatIsReadOnlyAfterItsRepair(t *testing.T) {
 	running(t, "H100", func(n *node) {
 		n.nvml(0, 48) // The daemon may not read the log.
-		missed := gpu.Event{Time: time.Now(), Kind: gpu.EventXid, Code: 48, PCIBusID: address(0), Origin: gpu.OriginKernel, Place: gpu.LogPlace{Log: "kmsg"}}
+		missed := gpu.Event{
+			Time:     time.Now(),
+			Kind:     gpu.EventXid,
+			Code:     48,
+			PCIBusID: address(0),
+			Origin:   gpu.OriginKernel,
+			Place:    gpu.LogPlace{Log: "kmsg"},
+		}
 		n.wait(time.Minute)
 		Must(n.monitor.Clear("0"))
 		n.lines = append(n.lines, missed)
@@ -215,9 +226,10 @@ func TestClearNamesWhatStillStands(t *testing.T) {
 		n.xid(0, 74)
 		n.set(0, linksUp(12))
 		n.during(2*time.Minute, 0, func(c *card) { c.RemappedRows.Pending, c.Throttled.HWPowerBrake = yes, yes })
-		Equal(t, "what stands", describe(Must(n.monitor.Clear(address(0))).GPUs["GPU-0"]), "degraded inspect_hardware slowdown remap_pending")
+		report := Must(n.monitor.Clear(address(0)))
+		Equal(t, "what remains", describe(report.GPUs["GPU-0"]), "degraded inspect_hardware slowdown remap_pending")
 		_, err := n.monitor.Clear("7")
-		Equal(t, "unknown GPU", errors.Is(err, gpu.ErrUnknownGPU), true)
+		ErrorIs(t, "error for an unknown GPU", err, gpu.ErrUnknownGPU)
 	})
 }
 
@@ -236,7 +248,7 @@ func TestPauseRaisesNothing(t *testing.T) {
 		n.set(0, func(c *card) { c.EnergyJoules = some(10) }) // It is reset.
 		for range 40 * 60 {
 			n.wait(time.Second)
-			Equal(t, "ever unknown", n.monitor.Report().GPUs["GPU-0"].State == health.Unknown, false)
+			NotEqual(t, "state", n.monitor.Report().GPUs["GPU-0"].State, health.Unknown)
 		}
 		n.want(0, healthy)
 		n.want(1, "unhealthy reset_gpu xid_62")
@@ -250,7 +262,8 @@ func TestBootWithALateDriver(t *testing.T) {
 		n.want(0, "unknown check_driver no_driver")
 		n.wantNode("unknown check_driver no_driver")
 		n.reboot()
-		Equal(t, "age of the finding after another boot", time.Since(n.monitor.Report().Node.Findings[0].Since), 2*time.Second)
+		age := time.Since(n.monitor.Report().Node.Findings[0].Since)
+		Equal(t, "age of the finding after another boot", age, 2*time.Second)
 
 		n.setAll(linksUp(0)) // The fabric manager comes later still.
 		n.change(func() { n.driverErr = nil })
@@ -305,7 +318,7 @@ func TestGPUVanishesAcrossAReboot(t *testing.T) {
 		n.scrape().Want(t, "gpu_up gpu= uuid=GPU-1", 0)
 
 		_, err := n.monitor.Forget("GPU-0")
-		Equal(t, "error for one that is there", errors.Is(err, health.ErrNotMissing), true)
+		ErrorIs(t, "error for one that is there", err, health.ErrNotMissing)
 		Equal(t, "after forget", describe(Must(n.monitor.Forget("GPU-1")).Node), healthy)
 		n.scrape().Want(t, "gpu_up", 1, 1)
 		n.reboot()
@@ -346,10 +359,51 @@ func TestFindingsFollowGPUsThatChangePlaces(t *testing.T) {
 	running(t, "H100:2", func(n *node) {
 		n.set(1, func(c *card) { c.RemappedRows.Failed = yes })
 		n.reboot(func() {
-			n.gpus[0].id.UUID, n.gpus[1].id.UUID, n.gpus[1].RemappedRows, n.gpus[0].RemappedRows = "GPU-1", "GPU-0", gpu.RemappedRows{}, gpu.RemappedRows{}
+			n.gpus[0].id.UUID, n.gpus[1].id.UUID = "GPU-1", "GPU-0"
+			n.gpus[0].RemappedRows = gpu.RemappedRows{}
+			n.gpus[1].RemappedRows = gpu.RemappedRows{}
 		})
 		n.want(0, healthy)
 		n.want(1, "unhealthy replace_gpu remap_failed")
+	})
+}
+
+func TestGPUThatVanishesIsMissedWhenTheBusIsNumberedAnew(t *testing.T) {
+	running(t, "H100:3", func(n *node) {
+		n.reboot(func() {
+			n.gpus = slices.Delete(n.gpus, 1, 2)
+			n.gpus[1].id.PCIBusID = address(1)
+		})
+		n.xid(1, 48)
+		n.want(1, "unhealthy reboot_node missing")
+		n.want(2, "unhealthy reset_gpu xid_48")
+
+		// To forget the missing GPU is not to stop expecting the one that has its address.
+		Must(n.monitor.Forget(address(1)))
+		n.reboot(func() { n.gpus = n.gpus[:1] })
+		n.scrape().Want(t, "gpu_up uuid=GPU-2", 0)
+	})
+}
+
+func TestReplacementIsDecidedOnceAllGPUsHaveGivenTheirUUID(t *testing.T) {
+	running(t, "H100:3", func(n *node) {
+		n.set(0, func(c *card) { c.RemappedRows.Failed = yes })
+		n.reboot(func() {
+			n.gpus[0].id.UUID = "GPU-9"
+			n.gpus[0].RemappedRows.Failed = no
+			n.gpus[1].id.UUID = ""
+			n.gpus[1].err = gpu.ErrLost
+		})
+		n.wait(time.Minute)
+		n.want(0, "unhealthy replace_gpu remap_failed missing")
+		n.want(9, healthy)
+
+		n.reboot(func() {
+			n.gpus[1].id.UUID = "GPU-1"
+			n.gpus[1].err = nil
+		})
+		n.wantNode(healthy)
+		n.scrape().Want(t, "gpu_up", 1, 1, 1)
 	})
 }
 
@@ -357,7 +411,10 @@ func TestMIGTurnedOn(t *testing.T) {
 	running(t, "H100:4", func(n *node) {
 		n.set(0, func(c *card) {
 			linksUp(0)(c)
-			c.MIGEnabled, c.UtilizationRatio, c.RemappedRows, c.Memory = yes, gpu.Value{}, gpu.RemappedRows{}, gpu.Memory{}
+			c.MIGEnabled = yes
+			c.UtilizationRatio = gpu.Value{}
+			c.RemappedRows = gpu.RemappedRows{}
+			c.Memory = gpu.Memory{}
 		})
 		n.wait(time.Hour)
 		n.wantNode(healthy)
@@ -432,7 +489,8 @@ func TestClearOfAGPUThatCannotBeSeen(t *testing.T) {
 		n.xid(0, 48)
 		n.set(0, heat(93))
 		Check(n.sampler.Pause(time.Hour))
-		Equal(t, "what stands", describe(Must(n.monitor.Clear("0")).GPUs["GPU-0"]), "unhealthy inspect_hardware near_shutdown too_hot")
+		report := Must(n.monitor.Clear("0"))
+		Equal(t, "what remains", describe(report.GPUs["GPU-0"]), "unhealthy inspect_hardware near_shutdown too_hot")
 		n.set(0, func(c *card) { idle(c); heat(30)(c) })
 		n.sampler.Resume()
 		n.wait(20 * time.Second)

@@ -19,7 +19,11 @@ func (fullPower) Examine(e *health.Exam) {
 	switch {
 	case !ok: // It cannot be seen, so any finding stays.
 	case limit < e.GPU.Readings.PowerDefaultLimitWatts.Or(0):
-		e.Fail(health.Condition{Reason: "capped", Action: health.CheckDriver, Message: fmt.Sprintf("The limit is %.0f W.", limit)})
+		e.Fail(health.Condition{
+			Reason:  "capped",
+			Action:  health.CheckDriver,
+			Message: fmt.Sprintf("The limit is %.0f W.", limit),
+		})
 	default:
 		e.Pass()
 	}

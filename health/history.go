@@ -9,78 +9,100 @@ import (
 	"github.com/gputl/gputl/internal/base/eventlog"
 )
 
+// duplicateWindow is how far apart the driver's and the log's report of one fault can be.
+const duplicateWindow = 10 * time.Second
+
 // A history holds the latest events.
 type history struct {
 	log    eventlog.Log[eventKind, Event]
 	lastID uint64
-	// paired holds the IDs of the latest events that both sources have reported, each at its remainder.
-	paired [256]uint64
+	// merged holds the IDs of the latest events that both the driver and a log have reported.
+	merged recentIDs
 }
 
+// recentIDs is a set of fixed size, in which a new ID pushes out an old one.
+type recentIDs [256]uint64
+
+func (r *recentIDs) add(id uint64) { r[id%uint64(len(r))] = id }
+
+func (r *recentIDs) has(id uint64) bool { return r[id%uint64(len(r))] == id }
+
+// An eventKind groups the events that push each other out of a full history.
 type eventKind struct {
 	device string
 	kind   gpu.EventKind
 	code   int
 }
 
-func kindOf(e Event) eventKind { return eventKind{cmp.Or(e.PCIBusID, e.UUID), e.Kind, e.Code} }
+func kindOf(event Event) eventKind {
+	return eventKind{device: cmp.Or(event.PCIBusID, event.UUID), kind: event.Kind, code: event.Code}
+}
 
 func (h *history) load(events []Event, lastID uint64) {
 	h.lastID = lastID
-	for _, e := range events {
-		h.log.Add(kindOf(e), eventlog.TierOf(string(e.State)), e)
+	for _, event := range events {
+		h.insert(event)
 	}
 }
 
-// add enters an event. A repeat is joined with the report of the same fault before it.
-func (h *history) add(e Event, repeat bool) {
-	var first Event
-	if repeat {
-		first, repeat = h.takeTwin(e)
-	}
-	switch {
-	case !repeat:
-		h.lastID++
-		e.ID = h.lastID
-	case e.Line == "":
-		first.UUID, first.Origin = cmp.Or(first.UUID, e.UUID), e.Origin
-		e = first
-	default:
-		e.ID, e.Time, e.UUID = first.ID, first.Time, cmp.Or(e.UUID, first.UUID)
-		if !e.PID.Present() {
-			e.PID, e.Process = first.PID, first.Process
-		}
-		// The line can narrow it down, but may come after the job has gone.
-		if len(e.Workloads) == 0 || len(first.Workloads) == 1 {
-			e.Workloads = first.Workloads
-		}
-		if e.Origin == gpu.OriginLog {
-			e.Origin = first.Origin
-		}
-	}
-	if repeat {
-		h.paired[e.ID%uint64(len(h.paired))] = e.ID
-	}
-	h.log.Add(kindOf(e), eventlog.TierOf(string(e.State)), e)
+func (h *history) insert(event Event) {
+	h.log.Add(kindOf(event), eventlog.TierOf(string(event.State)), event)
 }
 
-// twinWindow is how far apart the driver's and the log's report of one fault can be.
-const twinWindow = 10 * time.Second
-
-// takeTwin removes and returns the report that an event repeats. In a burst, the driver's reports and the log's come
-// in the same order, so it is the oldest that the other source has not yet reported.
-func (h *history) takeTwin(e Event) (Event, bool) {
-	waits := func(old Event) bool {
-		lacksIt := old.Line == ""
-		if e.Line == "" {
-			lacksIt = old.Origin != gpu.OriginDriver
+// add enters an event. A repeat is merged with the report of the same fault before it.
+func (h *history) add(event Event, repeat bool) {
+	if repeat {
+		if first, found := h.takeFirstReport(event); found {
+			h.merged.add(first.ID)
+			h.insert(mergeReports(first, event))
+			return
 		}
-		return lacksIt && h.paired[old.ID%uint64(len(h.paired))] != old.ID && e.Time.Sub(old.Time).Abs() <= twinWindow
 	}
-	if twin, ok := h.log.TakeFirst(kindOf(e), waits); ok {
-		return twin, true
+	h.lastID++
+	event.ID = h.lastID
+	h.insert(event)
+}
+
+// mergeReports makes one event of two reports of a fault. The log's line says more than the driver's report.
+func mergeReports(first, second Event) Event {
+	if second.Line == "" {
+		first.UUID = cmp.Or(first.UUID, second.UUID)
+		first.Origin = second.Origin
+		return first
 	}
-	return h.log.TakeLast(kindOf(e))
+
+	merged := second
+	merged.ID = first.ID
+	merged.Time = first.Time
+	merged.UUID = cmp.Or(second.UUID, first.UUID)
+	if !second.PID.Present() {
+		merged.PID = first.PID
+		merged.Process = first.Process
+	}
+	// The line can narrow down the workloads, but may come after the job has gone.
+	if len(second.Workloads) == 0 || len(first.Workloads) == 1 {
+		merged.Workloads = first.Workloads
+	}
+	if second.Origin == gpu.OriginLog {
+		merged.Origin = first.Origin
+	}
+	return merged
+}
+
+// takeFirstReport removes and returns the report that an event repeats. In a burst, the driver's reports and the log's
+// come in the same order, so it is the oldest that the other source has not yet reported.
+func (h *history) takeFirstReport(repeat Event) (Event, bool) {
+	awaitsRepeat := func(old Event) bool {
+		fromOtherSource := old.Line == ""
+		if repeat.Line == "" {
+			fromOtherSource = old.Origin != gpu.OriginDriver
+		}
+		return fromOtherSource && !h.merged.has(old.ID) && repeat.Time.Sub(old.Time).Abs() <= duplicateWindow
+	}
+	if first, ok := h.log.TakeFirst(kindOf(repeat), awaitsRepeat); ok {
+		return first, true
+	}
+	return h.log.TakeLast(kindOf(repeat))
 }
 
 // all returns the events, oldest first.

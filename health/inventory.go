@@ -4,205 +4,210 @@ import (
 	"slices"
 
 	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/base/identity"
+	"github.com/gputl/gputl/internal/base/identity/listing"
 )
 
-// maxRecords bounds the records that lines of a log can cause.
-const maxRecords = 256
-
-func (j *evaluator) byUUID(uuid string) *record {
-	for _, r := range j.GPUs {
-		if r.Device.UUID == uuid {
-			return r
+// updateInventory brings the records in line with the GPUs that are there.
+// Package identity decides which GPU is which.
+func (ev *evaluator) updateInventory(snapshot *gpu.Snapshot) {
+	result := identity.Compare(ev.knownGPUs(), listing.Of(snapshot))
+	if result.OtherMachine && slices.ContainsFunc(ev.GPUs, (*record).wasSeen) {
+		ev.Forgotten = nil // Those were the slots of the other machine.
+	}
+	for _, change := range result.Changes {
+		ev.applyChange(change, result)
+	}
+	for i := range snapshot.GPUs {
+		if g := &snapshot.GPUs[i]; g.Present() {
+			r := ev.byUUID(g.UUID)
+			ev.updateDevice(r, g)
+			ev.adoptEarlyEvents(r, g.PCIBusID)
 		}
 	}
-	return nil
+	if result.Settled() {
+		ev.confirmProvisional()
+	}
+	ev.expectRegistered()
 }
 
-func (j *evaluator) byAddress(address string) *record {
-	for _, r := range j.GPUs {
-		if address != "" && r.Device.PCIBusID == address {
-			return r
+func (ev *evaluator) knownGPUs() []identity.Known {
+	known := make([]identity.Known, 0, len(ev.GPUs))
+	for _, r := range ev.GPUs {
+		if r.Device.HasUUID() {
+			g := identity.GPU{UUID: r.Device.UUID, Address: r.Device.PCIBusID}
+			known = append(known, identity.Known{GPU: g, Provisional: r.provisional})
 		}
 	}
-	return nil
+	return known
 }
 
-// recordFor returns the record that an event belongs to, or nil if there is no room for one.
-func (j *evaluator) recordFor(e gpu.Event) *record {
-	r := j.byAddress(e.PCIBusID)
-	// The UUID decides if the GPUs have changed places, or one was replaced, since the record was made.
-	if named := e.UUID != "" && !j.review && (e.Origin != gpu.OriginLog || r == nil); named && j.byUUID(e.UUID) != nil {
-		return j.byUUID(e.UUID)
+// wasSeen reports whether the record is of a GPU that is known to have been in this machine.
+func (r *record) wasSeen() bool { return r.Device.HasUUID() && !r.Hearsay && !r.provisional }
+
+// applyChange makes, moves or drops a record. That of a GPU that is undecided, withheld or missing stays as it is.
+func (ev *evaluator) applyChange(change identity.Change, result identity.Result) {
+	r := ev.byUUID(change.UUID)
+	switch change.Kind {
+	case identity.New:
+		if r == nil {
+			ev.GPUs = append(ev.GPUs, &record{Device: gpu.Device{UUID: change.UUID}, provisional: !result.Settled()})
+		}
+	case identity.Moved:
+		r.Baseline = baseline{} // Another slot has other lanes and links.
+		r.Device.PCIBusID = change.Address
+		ev.expectGPUAt(change.Address)
+	case identity.Replaced, identity.Foreign:
+		// A GPU that the registry still expects is missed, and keeps its findings unless they are another machine's.
+		stillExpected := ev.registrationOf(change.UUID) != nil && (r.Hearsay || !result.OtherMachine)
+		if !stillExpected {
+			ev.drop(func(other *record) bool { return other == r })
+		}
 	}
-	stale := r != nil && r.Device.HasUUID() && e.UUID != "" && e.Origin != gpu.OriginLog && !j.review
-	if r != nil && !stale {
-		return r
+}
+
+// updateDevice copies what a GPU says of itself into its record.
+func (ev *evaluator) updateDevice(r *record, g *gpu.GPU) {
+	r.Hearsay = false
+	// A GPU that is down may have told only a part, which is still better than a UUID alone.
+	hasOnlyUUID := r.Device == gpu.Device{UUID: g.UUID}
+	if r.Device != g.Device && (g.Up() || hasOnlyUUID) {
+		r.Device = g.Device
+		ev.expectGPUAt(g.PCIBusID)
 	}
-	if r = j.byUUID("pci:" + e.PCIBusID); r == nil && e.PCIBusID != "" && len(j.GPUs) < maxRecords {
-		r = &record{Device: gpu.Device{UUID: "pci:" + e.PCIBusID, PCIBusID: e.PCIBusID}}
-		j.GPUs = append(j.GPUs, r)
+}
+
+// expectGPUAt notes that a slot is in use, so that its GPU is missed even if an earlier one there was forgotten.
+func (ev *evaluator) expectGPUAt(address string) {
+	ev.Forgotten = slices.DeleteFunc(ev.Forgotten, func(forgotten string) bool { return forgotten == address })
+	ev.changed = true
+}
+
+func (ev *evaluator) confirmProvisional() {
+	for _, r := range ev.GPUs {
+		if r.provisional {
+			r.provisional = false
+			ev.changed = true
+		}
 	}
-	return r
+}
+
+// adoptEarlyEvents gives a GPU the events that came from its address before its UUID was known.
+func (ev *evaluator) adoptEarlyEvents(r *record, address string) {
+	isStandIn := func(other *record) bool {
+		return !other.Device.HasUUID() && address != "" && other.Device.PCIBusID == address
+	}
+	for _, other := range ev.GPUs {
+		if isStandIn(other) {
+			r.adopt(other)
+		}
+	}
+	ev.drop(isStandIn)
+}
+
+// adopt takes over what events have left in the record of a GPU that had no UUID.
+func (r *record) adopt(standIn *record) {
+	for _, f := range standIn.Findings {
+		if f.Event != nil && r.find(f.Check, f.Reason) == nil {
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	r.Incidents = append(r.Incidents, standIn.Incidents...)
+	if standIn.RecoveryAsked.After(r.RecoveryAsked) {
+		r.RecoveryAsked = standIn.RecoveryAsked
+	}
+	if standIn.Contained.Pending {
+		r.Contained = standIn.Contained
+	}
 }
 
 // drop forgets the records of GPUs that are no longer this machine's.
-func (j *evaluator) drop(gone func(*record) bool) {
-	j.GPUs = slices.DeleteFunc(j.GPUs, func(r *record) bool {
+func (ev *evaluator) drop(gone func(*record) bool) {
+	ev.GPUs = slices.DeleteFunc(ev.GPUs, func(r *record) bool {
 		if !gone(r) {
 			return false
 		}
-		if j.changed = true; r.Device.HasUUID() {
-			j.dropped = append(j.dropped, r.Device)
+		ev.changed = true
+		if r.Device.HasUUID() {
+			ev.dropped = append(ev.dropped, r.Device)
 		}
 		return true
 	})
 }
 
-// takeStock brings the records in line with the GPUs that are there.
-func (j *evaluator) takeStock(s *gpu.Snapshot) {
-	j.noticeClone(s)
-	for i := range s.GPUs {
-		g := &s.GPUs[i]
-		if !g.Present() {
+// complete returns the snapshot with exactly the GPUs that get a verdict, each of which then has a record.
+func (ev *evaluator) complete(snapshot *gpu.Snapshot) *gpu.Snapshot {
+	if snapshot.DriverError == nil && !snapshot.Paused {
+		ev.withheld = snapshot.Withheld
+	}
+	if ev.matchesRecords(snapshot) {
+		return snapshot
+	}
+
+	completed := *snapshot
+	completed.GPUs = nil
+	for _, g := range snapshot.GPUs {
+		ev.assumeIdentity(&g)
+		hasRecord := ev.byUUID(g.UUID) != nil
+		if completed.Find(g.UUID) != nil || !hasRecord && ev.wasDropped(&g) {
 			continue
 		}
-		r := j.byUUID(g.UUID)
-		if r == nil {
-			r = &record{provisional: !s.AllNamed()}
-			j.GPUs = append(j.GPUs, r)
+		if !hasRecord {
+			ev.GPUs = append(ev.GPUs, &record{Device: g.Device})
 		}
-		r.Hearsay = false
-		if r.Device != g.Device && (g.Up() || r.Device.UUID == "") {
-			if r.Device.PCIBusID != g.PCIBusID {
-				r.Baseline = baseline{} // Another slot has other lanes and links.
-			}
-			r.Device, j.changed = g.Device, true
-			j.Forgotten = slices.DeleteFunc(j.Forgotten, func(address string) bool { return address == g.PCIBusID })
+		completed.GPUs = append(completed.GPUs, g)
+	}
+	for _, r := range ev.GPUs {
+		isAbsent := r.Device.HasUUID() && completed.Find(r.Device.UUID) == nil
+		if isAbsent && !slices.Contains(ev.withheld, r.Device.PCIBusID) {
+			completed.GPUs = append(completed.GPUs, absentGPU(r.Device, snapshot))
 		}
 	}
-
-	j.expectRegistered(s)
-
-	// Only now can it be said who has left a place, since GPUs may have changed places among themselves.
-	for i := range s.GPUs {
-		if g := &s.GPUs[i]; g.Present() && g.PCIBusID != "" {
-			heir := j.byUUID(g.UUID)
-			j.drop(func(old *record) bool {
-				if old == heir || old.Device.PCIBusID != g.PCIBusID {
-					return false
-				}
-				if !old.Device.HasUUID() {
-					heir.adopt(old)
-					return true
-				}
-				moved := s.Find(old.Device.UUID)
-				return (moved == nil || !moved.Present()) && !isBeingNamed(s)
-			})
-		}
-	}
+	return &completed
 }
 
-// noticeClone forgets all GPUs if none of them is there and others are, as on a cloned image or a moved virtual machine.
-func (j *evaluator) noticeClone(s *gpu.Snapshot) {
-	if s.DriverError != nil || !s.AllNamed() {
+// matchesRecords reports whether a snapshot has exactly the GPUs that have a record.
+func (ev *evaluator) matchesRecords(snapshot *gpu.Snapshot) bool {
+	for i := range snapshot.GPUs {
+		if ev.byUUID(snapshot.GPUs[i].UUID) == nil {
+			return false
+		}
+	}
+	return len(snapshot.GPUs) == len(ev.GPUs)
+}
+
+// assumeIdentity takes a GPU that is down and has no UUID for the one that was last at its address.
+func (ev *evaluator) assumeIdentity(g *gpu.GPU) {
+	if g.HasUUID() || g.Up() {
 		return
 	}
-	var fresh, known int
-	for i := range s.GPUs {
-		switch r := j.byUUID(s.GPUs[i].UUID); {
-		case !s.GPUs[i].Present():
-		case r == nil || r.provisional:
-			fresh++
-		default:
-			known++
-		}
-	}
-	if fresh > 0 && known == 0 {
-		seen := func(r *record) bool { return r.Device.HasUUID() && !r.Hearsay && !r.provisional }
-		if slices.ContainsFunc(j.GPUs, seen) {
-			j.Forgotten = nil
-		}
-		j.drop(func(r *record) bool { return seen(r) && !slices.Contains(s.Withheld, r.Device.PCIBusID) })
-	}
-	for _, r := range j.GPUs {
-		r.provisional = false
+	if last := ev.byAddress(g.PCIBusID); last != nil && last.Device.HasUUID() {
+		index := g.Index
+		g.Device = last.Device
+		g.Index = index
 	}
 }
 
-// isBeingNamed reports whether a GPU has yet to answer the question who it is.
-func isBeingNamed(s *gpu.Snapshot) bool {
-	return slices.ContainsFunc(s.GPUs, func(g gpu.GPU) bool { return !g.HasUUID() && g.Status == gpu.StatusHung })
+// wasDropped reports whether a GPU with no record is in a snapshot only because the Sampler has yet to hear that it was
+// dropped. That is never so of one that is dead in its slot.
+func (ev *evaluator) wasDropped(g *gpu.GPU) bool {
+	switch g.Status {
+	case gpu.StatusLost, gpu.StatusHung, gpu.StatusFailed:
+		return false
+	case gpu.StatusMissing:
+		return g.HasUUID() || slices.Contains(ev.Forgotten, g.PCIBusID)
+	}
+	return g.HasUUID()
 }
 
-// adopt takes over the events that came before the GPU's UUID was known.
-func (r *record) adopt(nameless *record) {
-	for _, f := range nameless.Findings {
-		if f.Event != nil && r.find(f.Check, f.Reason) == nil {
-			r.Findings = append(r.Findings, f)
-		}
+// absentGPU returns the entry for a remembered GPU that a snapshot lacks.
+func absentGPU(device gpu.Device, snapshot *gpu.Snapshot) gpu.GPU {
+	device.Index = gpu.Optional[int]{}
+	switch {
+	case snapshot.Paused:
+		return gpu.GPU{Device: device, Status: gpu.StatusPaused}
+	case snapshot.DriverError != nil:
+		return gpu.GPU{Device: device, Status: gpu.StatusNoDriver, StatusDetail: snapshot.DriverError.Message}
 	}
-	r.Incidents = append(r.Incidents, nameless.Incidents...)
-	if nameless.RecoveryAsked.After(r.RecoveryAsked) {
-		r.RecoveryAsked = nameless.RecoveryAsked
-	}
-	if nameless.Contained.Pending {
-		r.Contained = nameless.Contained
-	}
-}
-
-// complete returns the snapshot with exactly the GPUs that get a verdict, each of which then has a record.
-func (j *evaluator) complete(s *gpu.Snapshot) *gpu.Snapshot {
-	if s.DriverError == nil && !s.Paused {
-		j.withheld = s.Withheld
-	}
-	whole := len(s.GPUs) == len(j.GPUs)
-	for i := 0; whole && i < len(s.GPUs); i++ {
-		whole = j.byUUID(s.GPUs[i].UUID) != nil
-	}
-	if whole {
-		return s
-	}
-
-	out := *s
-	out.GPUs = nil
-	for _, g := range s.GPUs {
-		r := j.byUUID(g.UUID)
-		if old := j.byAddress(g.PCIBusID); !g.HasUUID() && !g.Up() && old != nil && old.Device.HasUUID() {
-			index := g.Index
-			r, g.Device = old, old.Device
-			g.Index = index
-		}
-		forgotten := g.Status == gpu.StatusMissing && slices.Contains(j.Forgotten, g.PCIBusID)
-		if r == nil && (g.HasUUID() || forgotten) || out.Find(g.UUID) != nil {
-			continue // The sampler has yet to hear that it was dropped.
-		}
-		if r == nil {
-			j.GPUs = append(j.GPUs, &record{Device: g.Device})
-		}
-		out.GPUs = append(out.GPUs, g)
-	}
-	absent := gpu.GPU{Status: gpu.StatusMissing, StatusDetail: gpu.ErrMissing.Error()}
-	if s.Paused {
-		absent = gpu.GPU{Status: gpu.StatusPaused}
-	} else if s.DriverError != nil {
-		absent = gpu.GPU{Status: gpu.StatusNoDriver, StatusDetail: s.DriverError.Message}
-	}
-	for _, r := range j.GPUs {
-		if r.Device.HasUUID() && out.Find(r.Device.UUID) == nil && !slices.Contains(j.withheld, r.Device.PCIBusID) {
-			absent.Device = r.Device
-			absent.Index = gpu.Optional[int]{}
-			out.GPUs = append(out.GPUs, absent)
-		}
-	}
-	return &out
-}
-
-// strays returns the records that only a log knows of: those with no UUID and no GPU in the snapshot.
-func (j *evaluator) strays(s *gpu.Snapshot) (strays []*record) {
-	for _, r := range j.GPUs {
-		if !r.Device.HasUUID() && !slices.ContainsFunc(s.GPUs, func(g gpu.GPU) bool { return g.UUID == r.Device.UUID }) {
-			strays = append(strays, r)
-		}
-	}
-	return strays
+	return gpu.GPU{Device: device, Status: gpu.StatusMissing, StatusDetail: gpu.ErrMissing.Error()}
 }

@@ -6,29 +6,33 @@ import (
 )
 
 // logChanges logs the findings that have begun, changed or ended between two reports.
-func logChanges(log *slog.Logger, before, now *Report) {
+func logChanges(log *slog.Logger, before, after *Report) {
 	if before == nil {
 		before = &Report{}
 	}
-	logFindings(log, NodeID, before.Node.Findings, now.Node.Findings)
-	for uuid, v := range now.GPUs {
-		logFindings(log, uuid, before.GPUs[uuid].Findings, v.Findings)
+	logFindings(log, NodeID, before.Node.Findings, after.Node.Findings)
+	for uuid, verdict := range after.GPUs {
+		logFindings(log, uuid, before.GPUs[uuid].Findings, verdict.Findings)
 	}
 }
 
-func logFindings(log *slog.Logger, of string, before, now []Finding) {
-	for _, f := range now {
-		same := func(old Finding) bool {
-			return old.Reason == f.Reason && old.Check == f.Check && old.State == f.State && old.Action == f.Action
-		}
-		// That the driver cannot be seen is the sampler's news.
-		if f.State != Unknown && !slices.ContainsFunc(before, same) {
-			log.Warn("finding", "of", of, "check", f.Check, "reason", f.Reason, "state", f.State, "action", f.Action, "evidence", f.Message)
+// logFindings leaves out the findings whose state is Unknown, because the Sampler logs what it cannot see.
+func logFindings(log *slog.Logger, subject string, before, after []Finding) {
+	for _, f := range after {
+		unchanged := slices.ContainsFunc(before, func(old Finding) bool {
+			return isSameFault(old, f) && old.State == f.State && old.Action == f.Action
+		})
+		if !unchanged && f.State != Unknown {
+			log.Warn("finding", "of", subject, "check", f.Check, "reason", f.Reason,
+				"state", f.State, "action", f.Action, "evidence", f.Message)
 		}
 	}
 	for _, old := range before {
-		if old.State != Unknown && !slices.ContainsFunc(now, func(f Finding) bool { return old.Reason == f.Reason && old.Check == f.Check }) {
-			log.Info("finding has ended", "of", of, "check", old.Check, "reason", old.Reason)
+		remains := slices.ContainsFunc(after, func(f Finding) bool { return isSameFault(old, f) })
+		if !remains && old.State != Unknown {
+			log.Info("finding has ended", "of", subject, "check", old.Check, "reason", old.Reason)
 		}
 	}
 }
+
+func isSameFault(a, b Finding) bool { return a.Check == b.Check && a.Reason == b.Reason }

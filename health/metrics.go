@@ -11,89 +11,120 @@ import (
 )
 
 type metrics struct {
-	gpu, node                             verdictFamilies
-	judged, failures, storeUp, storeError *series.Family
-	// states holds the label of each of the states.
-	states []series.Labels
+	gpu        verdictFamilies
+	node       verdictFamilies
+	lastCheck  *series.Family
+	failures   *series.Family
+	storeUp    *series.Family
+	storeError *series.Family
+	// stateLabels holds the label of each of the states, in their order.
+	stateLabels []series.Labels
 }
 
 type verdictFamilies struct{ state, finding, shadow *series.Family }
 
 func newMetrics() metrics {
-	about := []string{"check", "state", "action", "reason"}
+	findingLabels := []string{"check", "state", "action", "reason"}
 	m := metrics{
 		gpu: verdictFamilies{
-			series.NewGPUFamily("gpu_health_state", "1 for the state that the GPU is in, and 0 for the others.", "state"),
-			series.NewGPUFamily("gpu_health_finding", "Something that is wrong with the GPU, and what to do about it.", about...),
-			series.NewGPUFamily("gpu_health_shadow_finding", "A finding of a check that policy has put in the shadow. It leaves the verdict alone.", about...),
+			state: series.NewGPUFamily("gpu_health_state",
+				"1 for the state that the GPU is in, and 0 for the others.", "state"),
+			finding: series.NewGPUFamily("gpu_health_finding",
+				"1 for each thing that is wrong with the GPU. The action label says what to do.", findingLabels...),
+			shadow: series.NewGPUFamily("gpu_health_shadow_finding",
+				"1 for each finding on the GPU of a check that policy runs in shadow mode. "+
+					"It does not affect the verdict.", findingLabels...),
 		},
 		node: verdictFamilies{
-			series.NewFamily("gpu_node_health_state", "1 for the worst state of the node and its GPUs, and 0 for the others.", "state"),
-			series.NewFamily("gpu_node_health_finding", "Something that is wrong, but with no one GPU.", about...),
-			series.NewFamily("gpu_node_health_shadow_finding", "The same, of a check in the shadow.", about...),
+			state: series.NewFamily("gpu_node_health_state",
+				"1 for the worst state of the node and its GPUs, and 0 for the others.", "state"),
+			finding: series.NewFamily("gpu_node_health_finding",
+				"1 for each thing that is wrong with the node and belongs to no one GPU. "+
+					"The action label says what to do.", findingLabels...),
+			shadow: series.NewFamily("gpu_node_health_shadow_finding",
+				"1 for each finding on the node of a check that policy runs in shadow mode. "+
+					"It does not affect the verdict.", findingLabels...),
 		},
-		judged:     series.NewFamily("gpu_health_last_check_timestamp_seconds", "When the verdicts were made."),
-		failures:   series.NewFamily("gpu_health_check_errors_total", "Times that a check has itself failed.", "check"),
-		storeUp:    series.NewFamily("gpu_health_store_up", "Whether findings are being stored. Absent if there is no state file."),
-		storeError: series.NewFamily("gpu_health_store_error", "Why they are not, in the label: corrupt, newer_version, locked, disk_full, no_permission, timeout or other.", "reason"),
+		lastCheck: series.NewFamily("gpu_health_last_check_timestamp_seconds",
+			"Unix time of the last evaluation of health."),
+		failures: series.NewFamily("gpu_health_check_errors_total",
+			"Times that a health check could not run because of an error in the check itself.", "check"),
+		storeUp: series.NewFamily("gpu_health_store_up",
+			"Whether findings are being stored. Absent if there is no state file."),
+		storeError: series.NewFamily("gpu_health_store_error",
+			"1 if findings cannot be stored. The reason label says why: "+
+				"corrupt, newer_version, locked, disk_full, no_permission, timeout or other.", "reason"),
 	}
-	for _, s := range states {
-		m.states = append(m.states, series.Pairs("state", string(s)))
+	for _, state := range states {
+		m.stateLabels = append(m.stateLabels, series.Pairs("state", string(state)))
 	}
 	return m
 }
 
 // Describe implements prometheus.Collector.
 func (m *Monitor) Describe(out chan<- *prometheus.Desc) {
-	f := &m.metrics
-	series.Describe(out, f.gpu.state, f.gpu.finding, f.gpu.shadow, f.node.state, f.node.finding, f.node.shadow, f.judged, f.failures, f.storeUp, f.storeError)
+	families := &m.metrics
+	series.Describe(out,
+		families.gpu.state, families.gpu.finding, families.gpu.shadow,
+		families.node.state, families.node.finding, families.node.shadow,
+		families.lastCheck, families.failures, families.storeUp, families.storeError,
+	)
 }
 
-// Collect implements prometheus.Collector. It shows the last judgement, and waits for nothing.
+// Collect implements prometheus.Collector. It shows the last evaluation, and waits for nothing.
 func (m *Monitor) Collect(out chan<- prometheus.Metric) {
-	f, w, report := &m.metrics, series.NewWriter(out), m.Report()
-	f.verdict(w, f.node, report.Node, nil)
+	families := &m.metrics
+	w := series.NewWriter(out)
+	report := m.Report()
+
+	families.addVerdict(w, families.node, report.Node, nil)
 	for i := range report.Snapshot.GPUs {
 		g := &report.Snapshot.GPUs[i]
-		f.verdict(w, f.gpu, report.GPUs[g.UUID], series.Of(&g.Device))
+		families.addVerdict(w, families.gpu, report.GPUs[g.UUID], series.Of(&g.Device))
 	}
-	w.Add(f.judged, float64(report.Time.UnixMilli())/1e3)
+	w.Add(families.lastCheck, float64(report.Time.UnixMilli())/1e3)
 	if failures := m.failures.Load(); failures != nil {
-		for check, n := range *failures {
-			w.Add(f.failures, float64(n), series.Pairs("check", check))
+		for check, count := range *failures {
+			w.Add(families.failures, float64(count), series.Pairs("check", check))
 		}
 	}
-	if m.keeper != nil {
-		err := m.keeper.err()
-		if w.AddFlag(f.storeUp, err == nil); err != nil {
-			w.Add(f.storeError, 1, series.Pairs("reason", store.Reason(err)))
+	if m.writer != nil {
+		err := m.writer.err()
+		w.AddFlag(families.storeUp, err == nil)
+		if err != nil {
+			w.Add(families.storeError, 1, series.Pairs("reason", store.Reason(err)))
 		}
 	}
 }
 
-func (f *metrics) verdict(w *series.Writer, of verdictFamilies, v Verdict, labels series.Labels) {
-	for i, s := range states {
-		w.AddFlag(of.state, v.State == s, labels, f.states[i])
+func (m *metrics) addVerdict(w *series.Writer, families verdictFamilies, verdict Verdict, labels series.Labels) {
+	for i, state := range states {
+		w.AddFlag(families.state, verdict.State == state, labels, m.stateLabels[i])
 	}
-	addFindings(w, of.finding, v.Findings, labels)
-	addFindings(w, of.shadow, v.Shadow, labels)
+	addFindings(w, families.finding, verdict.Findings, labels)
+	addFindings(w, families.shadow, verdict.Shadow, labels)
 }
 
-func addFindings(w *series.Writer, finding *series.Family, findings []Finding, labels series.Labels) {
-	// Two GPUs that only the log knows can give the node the same finding.
+func addFindings(w *series.Writer, family *series.Family, findings []Finding, labels series.Labels) {
+	// Two GPUs that only the log knows can give the node the same finding, and a repeated series fails the scrape.
 	seen := map[[4]string]bool{}
-	for _, found := range findings {
-		key := [4]string{found.Check, string(found.State), string(found.Action), strings.ToValidUTF8(found.Reason, "\uFFFD")}
-		if !seen[key] {
-			seen[key] = true
-			w.Add(finding, 1, labels, series.Pairs("check", key[0], "state", key[1], "action", key[2], "reason", key[3]))
+	for _, f := range findings {
+		state := string(f.State)
+		action := string(f.Action)
+		reason := strings.ToValidUTF8(f.Reason, "\uFFFD")
+		key := [4]string{f.Check, state, action, reason}
+		if seen[key] {
+			continue
 		}
+		seen[key] = true
+		w.Add(family, 1, labels, series.Pairs("check", f.Check, "state", state, "action", action, "reason", reason))
 	}
 }
 
-// noteFailures copies the counts, so that a scrape never waits for a check.
-func (m *Monitor) noteFailures() {
+// publishFailures copies the counts of failed checks, so that a scrape never waits for a check.
+func (m *Monitor) publishFailures() {
 	if len(m.evaluator.failures) > 0 {
-		m.failures.Store(new(maps.Clone(m.evaluator.failures)))
+		failures := maps.Clone(m.evaluator.failures)
+		m.failures.Store(&failures)
 	}
 }

@@ -21,12 +21,13 @@ type Option func(*config)
 // WithRules adds checks and changes the built-in ones. [Monitor.SetRules] replaces them.
 func WithRules(r Rules) Option { return func(c *config) { c.rules = r } }
 
-// WithRegistered tells which GPUs are registered, and so must be there. The function is called for each judgement, and must be quick.
+// WithRegistered tells which GPUs are registered, and so must be there.
+// The function is called for each evaluation, and must be quick.
 func WithRegistered(f func(*gpu.Snapshot) []gpu.Registered) Option {
 	return func(c *config) { c.registered = f }
 }
 
-// WithWorkloads tells who holds each GPU, by UUID. The function is called for each judgement, and must be quick.
+// WithWorkloads tells who holds each GPU, by UUID. The function is called for each evaluation, and must be quick.
 func WithWorkloads(f func(*gpu.Snapshot) map[string][]gpu.Workload) Option {
 	return func(c *config) { c.workloads = f }
 }

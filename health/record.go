@@ -8,7 +8,10 @@ import (
 )
 
 // Each kind of finding has its own bound for one GPU, so that a flood of one cannot keep out another.
-const maxFindings, maxUnverified = 32, 8
+const (
+	maxFindings   = 32
+	maxUnverified = 8
+)
 
 // A record is all that is known of one GPU, or of the node. Its exported fields are stored.
 type record struct {
@@ -17,7 +20,7 @@ type record struct {
 	Hearsay  bool       `json:"hearsay,omitempty"`
 	Findings []*finding `json:"findings,omitempty"`
 	Baseline baseline   `json:"baseline"`
-	// Incidents are when it was condemned by an Xid.
+	// Incidents are the times at which an Xid made the GPU unhealthy.
 	Incidents []time.Time `json:"incidents,omitempty"`
 	// Repaired is the time of the last repair in this boot. No older line of a log revives a finding.
 	Repaired time.Time `json:"repaired,omitzero"`
@@ -28,13 +31,20 @@ type record struct {
 	JoulesAt  time.Time   `json:"joules_at,omitzero"`
 	Contained containment `json:"contained,omitzero"`
 
-	// provisional is true for a GPU that came while others had not said who they are.
+	// provisional is as in identity.Known.
 	provisional bool
 
-	holding                                []holding
-	examined, loadedAt                     time.Time
-	corrected, slowed, replays, linkErrors window
-	links                                  linkPhase
+	holding []holding
+	// examinedAt is the time of the GPU's last exam, and loadedAt that of the last one that found it under load.
+	examinedAt time.Time
+	loadedAt   time.Time
+
+	// The checks keep their measures of recent growth here.
+	corrected  window
+	slowed     window
+	replays    window
+	linkErrors window
+	links      linkPhase
 }
 
 // A baseline is the best that a GPU has been seen to do.
@@ -48,10 +58,12 @@ type baseline struct {
 type finding struct {
 	Finding
 	// Event is nil for the finding of a Condition.
-	Event     *eventState   `json:"event,omitempty"`
-	UnderLoad bool          `json:"under_load,omitempty"`
-	Hold      time.Duration `json:"hold_nanoseconds,omitempty"`
-	Inputs    []string      `json:"inputs,omitempty"`
+	Event *eventState `json:"event,omitempty"`
+	// UnderLoad is true if the finding was raised under load, and so ends only under load.
+	UnderLoad bool `json:"under_load,omitempty"`
+	// Hold and Inputs are those of the Condition.
+	Hold   time.Duration `json:"hold_nanoseconds,omitempty"`
+	Inputs []string      `json:"inputs,omitempty"`
 	// gone is true if its condition no longer holds, and clean is how much of the time since then counts.
 	gone  bool
 	clean time.Duration
@@ -74,9 +86,10 @@ func (r *record) find(check, reason string) *finding {
 	return nil
 }
 
-func (r *record) count(is func(*finding) bool) (n int) {
+func (r *record) count(matches func(*finding) bool) int {
+	n := 0
 	for _, f := range r.Findings {
-		if is(f) {
+		if matches(f) {
 			n++
 		}
 	}
@@ -92,7 +105,7 @@ func (r *record) holdingSince(check, reason string, now time.Time) time.Time {
 			return h.since
 		}
 	}
-	r.holding = append(r.holding, holding{check, reason, now, now})
+	r.holding = append(r.holding, holding{check: check, reason: reason, since: now, last: now})
 	return now
 }
 
@@ -104,10 +117,7 @@ func (r *record) notHolding(check, reason string) {
 // noteXid keeps what an Xid tells the other checks.
 func (r *record) noteXid(e gpu.Event) {
 	if e.Code == xidContained {
-		c := &r.Contained
-		if c.Pending, c.At = true, e.Time; e.Time.Sub(c.Unexplained) <= judgeEvery {
-			c.Unexplained = time.Time{} // The count was read just before its event came.
-		}
+		r.Contained.noteEvent(e.Time)
 	}
 	if e.Code == xidRecovery {
 		if _, asked := recoveryIn(e.Detail); needsReset(asked) {
@@ -120,17 +130,29 @@ func (r *record) noteXid(e gpu.Event) {
 type containment struct {
 	Errors float64   `json:"errors"`
 	At     time.Time `json:"at,omitzero"`
-	// Pending is true until the count has been read after the event.
+	// Pending is true while a rise of the count is put down to the event.
 	Pending bool `json:"pending,omitempty"`
 	// Unexplained is when the count first rose with no such event.
 	Unexplained time.Time `json:"unexplained,omitzero"`
 }
 
+// noteEvent takes in an Xid 94.
+func (c *containment) noteEvent(at time.Time) {
+	c.Pending = true
+	c.At = at
+	if at.Sub(c.Unexplained) <= judgeEvery {
+		c.Unexplained = time.Time{} // The count was read just before its event came.
+	}
+}
+
 // explains reports whether a count of uncorrected errors has risen only with such events.
 func (c *containment) explains(count float64, now time.Time) bool {
 	if c.Pending || count < c.Errors {
-		// The counter may trail the event.
-		c.Errors, c.Pending = count, c.Pending && now.Sub(c.At) < maxGap
+		c.Errors = count
+	}
+	// The counter may trail the event, so the event stays pending for a while.
+	if now.Sub(c.At) >= maxGap {
+		c.Pending = false
 	}
 	switch {
 	case count == 0:
@@ -141,21 +163,25 @@ func (c *containment) explains(count float64, now time.Time) bool {
 	return count <= c.Errors && c.Unexplained.IsZero()
 }
 
-// shown returns the findings as a report has them, less those that began after a time, if that is set.
-func (r *record) shown(until time.Time) (findings []Finding) {
+// visibleFindings returns the findings as a report has them. In a pause, it leaves out those of the events that came
+// after pausedAt, since the work that the pause is for may cause them.
+func (r *record) visibleFindings(pausedAt time.Time) []Finding {
+	var findings []Finding
 	for _, f := range r.Findings {
-		out := f.Finding
+		visible := f.Finding
 		switch {
-		case f.Event != nil && (f.Event.Hidden || !until.IsZero() && f.Since.After(until)):
-			continue
 		case f.Event != nil:
-			out.Message = f.Event.sentence(f.Message)
+			beganInPause := !pausedAt.IsZero() && f.Since.After(pausedAt)
+			if f.Event.Hidden || beganInPause {
+				continue
+			}
+			visible.Message = f.Event.message(f.Message)
 		case f.gone && f.UnderLoad:
-			out.Message += " That was earlier; it stands until the GPU has run clean under load."
+			visible.Message += " That was earlier; it stands until the GPU has run clean under load."
 		case f.gone:
-			out.Message += " That was earlier; it stands until that has stayed away for a while."
+			visible.Message += " That was earlier; it stands until that has stayed away for a while."
 		}
-		findings = append(findings, out)
+		findings = append(findings, visible)
 	}
 	return findings
 }

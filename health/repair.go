@@ -9,56 +9,73 @@ import (
 	"github.com/gputl/gputl/internal/base/kernlog"
 )
 
-// readLag is how much older than its snapshot a reading may be.
-const readLag = 5 * time.Second
-
-// end removes the findings that are over.
-func (j *evaluator) end(r *record, over func(*finding) bool) {
-	r.Findings = slices.DeleteFunc(r.Findings, func(f *finding) bool {
-		ended := over(f)
-		j.changed = j.changed || ended && (f.Event == nil || !f.Event.Hidden)
-		return ended
-	})
-}
+const (
+	// readLag is how much older than its snapshot a reading may be.
+	readLag = 5 * time.Second
+	// energyRestartRatio is the share of its last value below which the energy counter has started again.
+	// A smaller step back is a glitch.
+	energyRestartRatio = 0.9
+	// idlePowerRatio is the share of its default power limit that a GPU is taken to draw at idle.
+	idlePowerRatio = 0.15
+)
 
 // onReboot ends more than any one of the endings of package kernlog.
 const onReboot = ^kernlog.Ending(0)
 
-// repair ends the findings of the events up to a time, except those that need
-// a person or another cure. A repair that anyone could have logged ends only such findings.
-func (j *evaluator) repair(r *record, how kernlog.Ending, at time.Time, verified bool) {
-	before := func(t time.Time) bool { return j.review || !t.After(at) } // A review goes by order alone.
-	cured := func(f *finding) bool {
+// end removes the findings that are over.
+func (ev *evaluator) end(r *record, isOver func(*finding) bool) {
+	r.Findings = slices.DeleteFunc(r.Findings, func(f *finding) bool {
+		if !isOver(f) {
+			return false
+		}
+		wasShown := f.Event == nil || !f.Event.Hidden
+		if wasShown {
+			ev.changed = true
+		}
+		return true
+	})
+}
+
+// repair ends the findings of the events up to a time, except those that need a person or another cure.
+// A repair that anyone could have logged ends only findings that anyone could have logged.
+func (ev *evaluator) repair(r *record, how kernlog.Ending, at time.Time, verified bool) {
+	// A review goes by the order of the lines alone.
+	cameBefore := func(t time.Time) bool { return ev.review || !t.After(at) }
+	isCured := func(f *finding) bool {
 		switch {
-		case f.Event == nil || !before(f.Event.Last) || !verified && !f.Event.Unverified:
+		case f.Event == nil || !cameBefore(f.Event.Last):
+			return false
+		case !verified && !f.Event.Unverified:
 			return false
 		case f.Check == driverLog:
 			return how == onReboot || f.endsOn(how)
 		}
 		return f.Action.Compare(InspectHardware) < 0
 	}
-	j.end(r, cured)
+	ev.end(r, isCured)
 	if how == kernlog.OnReset {
 		// If a line with no address was about another GPU, the driver writes it again.
-		j.end(j.Node, func(f *finding) bool { return f.Check == driverLog && cured(f) })
+		ev.end(ev.Node, func(f *finding) bool { return f.Check == driverLog && isCured(f) })
 	}
-	if verified && before(r.RecoveryAsked) {
+	if verified && cameBefore(r.RecoveryAsked) {
 		r.RecoveryAsked = time.Time{}
 	}
 }
 
-func (j *evaluator) repairAll(how kernlog.Ending, at time.Time, verified bool) {
-	for _, r := range j.records() {
-		j.repair(r, how, at, verified)
-		if verified && (j.review || r.Contained.At.Before(at)) {
+// repairAll takes in a repair of the whole node: a reboot, or a load of the driver.
+func (ev *evaluator) repairAll(how kernlog.Ending, at time.Time, verified bool) {
+	for _, r := range ev.records() {
+		ev.repair(r, how, at, verified)
+		if verified && (ev.review || r.Contained.At.Before(at)) {
 			r.Contained = containment{}
 		}
 	}
 }
 
-// lastEvent is the time of the newest event behind any finding.
-func (j *evaluator) lastEvent() (last time.Time) {
-	for _, r := range j.records() {
+// lastEventTime returns the time of the newest event behind any finding.
+func (ev *evaluator) lastEventTime() time.Time {
+	var last time.Time
+	for _, r := range ev.records() {
 		for _, f := range r.Findings {
 			if f.Event != nil && f.Event.Last.After(last) {
 				last = f.Event.Last
@@ -68,94 +85,129 @@ func (j *evaluator) lastEvent() (last time.Time) {
 	return last
 }
 
-// noteBoot must come before any event of a new boot.
-func (j *evaluator) noteBoot(id string) {
-	if id == "" || id == j.BootID {
+// noteBoot finds a reboot by the kernel's boot ID. It must be called before any event of a new boot is observed.
+func (ev *evaluator) noteBoot(id string) {
+	if id == "" || id == ev.BootID {
 		return
 	}
-	if j.BootID != "" {
-		j.repairAll(onReboot, j.lastEvent(), true)
-		for _, r := range j.records() {
-			// That nothing could be seen in the last boot says nothing of how long that has lasted in this one.
-			j.end(r, func(f *finding) bool { return f.State == Unknown })
-			r.Repaired, r.RecoveryAsked, r.Joules, r.Contained = time.Time{}, time.Time{}, 0, containment{}
-		}
+	rebooted := ev.BootID != ""
+	ev.BootID = id
+	ev.changed = true
+	if !rebooted {
+		return
 	}
-	j.BootID, j.changed = id, true
+
+	ev.repairAll(onReboot, ev.lastEventTime(), true)
+	for _, r := range ev.records() {
+		// That nothing could be seen in the last boot says nothing of how long that has lasted in this one.
+		ev.end(r, func(f *finding) bool { return f.State == Unknown })
+		r.Repaired = time.Time{}
+		r.RecoveryAsked = time.Time{}
+		r.Joules = 0
+		r.Contained = containment{}
+	}
 }
 
-// noteDriver finds reloads of the driver.
-func (j *evaluator) noteDriver(s *gpu.Snapshot) {
-	if err := s.DriverError; err != nil {
-		j.unloaded = j.unloaded || err.Reason == gpu.ReasonDriverNotLoaded
-		j.driverSince = time.Time{}
+// noteDriver finds a reload of the driver: it was seen not to be loaded, or its version has changed.
+func (ev *evaluator) noteDriver(snapshot *gpu.Snapshot) {
+	if err := snapshot.DriverError; err != nil {
+		if err.Reason == gpu.ReasonDriverNotLoaded {
+			ev.unloaded = true
+		}
+		ev.driverSince = time.Time{}
 		// The driver may have been back for a while by now, and its events are of the new load.
-		if s.DriverTried.After(j.beforeReload) {
-			j.beforeReload = s.DriverTried
+		if snapshot.DriverTried.After(ev.beforeReload) {
+			ev.beforeReload = snapshot.DriverTried
 		}
 		return
 	}
-	if v := s.Driver.Version; v != "" && v != j.DriverVersion {
-		j.unloaded = j.unloaded || j.DriverVersion != ""
-		j.DriverVersion, j.changed = v, true
+
+	if version := snapshot.Driver.Version; version != "" && version != ev.DriverVersion {
+		if ev.DriverVersion != "" {
+			ev.unloaded = true
+		}
+		ev.DriverVersion = version
+		ev.changed = true
 	}
-	if j.unloaded {
-		j.repairAll(kernlog.OnLoad, j.beforeReload, true)
+	if ev.unloaded {
+		ev.repairAll(kernlog.OnLoad, ev.beforeReload, true)
 	}
-	j.unloaded, j.beforeReload = false, s.Time
-	if j.driverSince.IsZero() {
-		j.driverSince = s.Time
-		for _, r := range j.GPUs {
+	ev.unloaded = false
+	ev.beforeReload = snapshot.Time
+
+	if ev.driverSince.IsZero() {
+		ev.driverSince = snapshot.Time
+		for _, r := range ev.GPUs {
 			r.links = linksUnseen
 		}
 	}
 }
 
-// noteReset finds the two signs by which readings show that a GPU was reset.
-func (j *evaluator) noteReset(r *record, readings *gpu.Readings, now time.Time) {
-	reset := func(at time.Time) {
-		j.repair(r, kernlog.OnReset, at, true)
-		r.Repaired, j.dirty = at, true
-	}
+// noteRecoveryAction finds one sign of a reset: the driver has stopped asking for it.
+func (ev *evaluator) noteRecoveryAction(r *record, action gpu.RecoveryAction, now time.Time) {
+	hasAsked := !r.RecoveryAsked.IsZero()
+	sinceAsked := now.Sub(r.RecoveryAsked)
 	switch {
-	case needsReset(readings.RecoveryAction):
-		j.changed = j.changed || r.RecoveryAsked.IsZero()
+	case needsReset(action):
+		if !hasAsked {
+			ev.changed = true
+		}
 		r.RecoveryAsked = now
-	case readings.RecoveryAction == gpu.RecoveryNone && !r.RecoveryAsked.IsZero() && now.Sub(r.RecoveryAsked) > readLag:
-		// It was reset at some time since it last asked. A fault from later than the next look may be a new one.
-		reset(r.RecoveryAsked.Add(min(now.Sub(r.RecoveryAsked)-readLag, judgeEvery)))
+	case action == gpu.RecoveryNone && hasAsked && sinceAsked > readLag:
+		// The GPU was reset at some time since the driver last asked.
+		// A fault from later than the next evaluation after that may be a new one.
+		ev.noteReset(r, r.RecoveryAsked.Add(min(sinceAsked-readLag, judgeEvery)))
 	}
+}
 
+// noteEnergy finds the other sign of a reset: the energy counter has started again.
+func (ev *evaluator) noteEnergy(r *record, readings *gpu.Readings, now time.Time) {
 	joules, ok := readings.EnergyJoules.Get()
 	if !ok {
 		return
 	}
-	// A small step back is a glitch. What the counter has gathered tells how long
-	// it can have been running, if the GPU was idle for all that time.
-	if joules < 0.9*r.Joules {
-		const idleShare = 0.15
-		watts := min(readings.PowerWatts.Or(0), idleShare*readings.PowerDefaultLimitWatts.Or(math.Inf(1)))
-		running := min(joules/max(watts, 1), now.Sub(r.JoulesAt).Seconds())
-		reset(now.Add(-seconds(running)))
+	if joules < energyRestartRatio*r.Joules {
+		// What the counter has gathered tells how long it can have been running, if the GPU was idle all that time.
+		idleWatts := idlePowerRatio * readings.PowerDefaultLimitWatts.Or(math.Inf(1))
+		leastWatts := max(min(readings.PowerWatts.Or(0), idleWatts), 1)
+		runningSeconds := min(joules/leastWatts, now.Sub(r.JoulesAt).Seconds())
+		ev.noteReset(r, now.Add(-seconds(runningSeconds)))
 	}
-	r.Joules, r.JoulesAt = joules, now
+	r.Joules = joules
+	r.JoulesAt = now
+}
+
+func (ev *evaluator) noteReset(r *record, at time.Time) {
+	ev.repair(r, kernlog.OnReset, at, true)
+	r.Repaired = at
+	ev.dirty = true
 }
 
 // clear ends all findings of a record, on an operator's word, and has its baselines learnt anew.
-func (j *evaluator) clear(r *record, now time.Time) {
-	g := j.latest.Find(r.Device.UUID)
-	unseen := j.latest.Paused || g != nil && !g.Up()
-	j.end(r, func(f *finding) bool {
+func (ev *evaluator) clear(r *record, now time.Time) {
+	g := ev.latest.Find(r.Device.UUID)
+	cannotBeExamined := ev.latest.Paused || g != nil && !g.Up()
+	for _, f := range r.Findings {
 		if f.Event != nil {
-			return true
+			continue
 		}
-		// What still holds comes back at the next exam, without having to last anew.
+		// A condition that still holds comes back at the next exam, without having to last anew.
 		r.notHolding(f.Check, f.Reason)
-		r.holding = append(r.holding, holding{f.Check, f.Reason, f.Since, now})
-		// With no exam to come, what held at the last one stays until its first good reading.
-		f.UnderLoad, f.Hold = false, 0
-		return f.gone || !unseen
+		r.holding = append(r.holding, holding{check: f.Check, reason: f.Reason, since: f.Since, last: now})
+		f.UnderLoad = false
+		f.Hold = 0
+	}
+	ev.end(r, func(f *finding) bool {
+		// With no exam to come, a condition that held at the last one stays until its first good reading.
+		stays := f.Event == nil && !f.gone && cannotBeExamined
+		return !stays
 	})
-	r.Baseline, r.Repaired, j.changed = baseline{MIG: r.Baseline.MIG}, now, true
-	r.corrected, r.slowed, r.replays, r.linkErrors = window{}, window{}, window{}, window{}
+
+	r.Baseline = baseline{MIG: r.Baseline.MIG}
+	r.Repaired = now
+	r.corrected = window{}
+	r.slowed = window{}
+	r.replays = window{}
+	r.linkErrors = window{}
+	ev.changed = true
 }

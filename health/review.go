@@ -7,7 +7,7 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// Review judges saved evidence: the events of logs in their order, and then a
+// Review evaluates saved evidence: the events of logs in their order, and then a
 // snapshot, which may be nil. The two are joined by PCI address. A GPU that
 // only the events name is in the report too, with no status.
 //
@@ -18,70 +18,78 @@ func Review(snapshot *gpu.Snapshot, events []gpu.Event, options ...Option) (*Rep
 	if err != nil {
 		return nil, err
 	}
-	j := newEvaluator(c, nil)
-	j.review = true
+	ev := newEvaluator(c, nil)
+	ev.review = true
 	var end time.Time
-	named := map[string]string{}
-	for _, e := range events {
-		j.observe(e)
-		if e.Time.After(end) {
-			end = e.Time
+	uuidAt := map[string]string{}
+	for _, event := range events {
+		ev.observe(event)
+		if event.Time.After(end) {
+			end = event.Time
 		}
-		if e.UUID != "" && j.byAddress(e.PCIBusID) != nil {
-			named[e.PCIBusID] = e.UUID
+		if event.UUID != "" && ev.byAddress(event.PCIBusID) != nil {
+			uuidAt[event.PCIBusID] = event.UUID
 		}
 	}
 
-	var s gpu.Snapshot
+	var saved gpu.Snapshot
 	if snapshot != nil {
-		s = *snapshot
+		saved = *snapshot
 	}
-	s.Driver.Saved, s.Time = true, time.Time{}
-	logged := slices.Clone(j.GPUs)
-	j.examine(&s)
-
-	whole := *j.latest
-	whole.GPUs = slices.Clone(whole.GPUs)
-	for _, r := range logged {
-		if whole.Find(r.Device.PCIBusID) != nil {
-			continue
-		}
-		if uuid := named[r.Device.PCIBusID]; uuid != "" && whole.Find(uuid) == nil {
-			r.Device.UUID = uuid
-		}
-		if !slices.Contains(j.GPUs, r) {
-			j.GPUs = append(j.GPUs, r)
-		}
-		whole.GPUs = append(whole.GPUs, gpu.GPU{Device: r.Device})
-	}
-	j.latest = &whole
-	return j.report(end), nil
+	saved.Driver.Saved = true
+	saved.Time = time.Time{}
+	logged := slices.Clone(ev.GPUs)
+	ev.examine(&saved)
+	ev.addLoggedGPUs(logged, uuidAt)
+	return ev.report(end), nil
 }
 
-// Rehearse judges a made-up machine, for the tests of checks and rules. It is as
+// addLoggedGPUs adds the GPUs that only the events name to the latest snapshot, so that each gets a verdict.
+// uuidAt holds the UUID that the events gave for each address.
+func (ev *evaluator) addLoggedGPUs(logged []*record, uuidAt map[string]string) {
+	snapshot := *ev.latest
+	snapshot.GPUs = slices.Clone(snapshot.GPUs)
+	for _, r := range logged {
+		if snapshot.Find(r.Device.PCIBusID) != nil {
+			continue
+		}
+		if uuid := uuidAt[r.Device.PCIBusID]; uuid != "" && snapshot.Find(uuid) == nil {
+			r.Device.UUID = uuid
+		}
+		// The exam has dropped the records that have no finding.
+		if !slices.Contains(ev.GPUs, r) {
+			ev.GPUs = append(ev.GPUs, r)
+		}
+		snapshot.GPUs = append(snapshot.GPUs, gpu.GPU{Device: r.Device})
+	}
+	ev.latest = &snapshot
+}
+
+// Rehearse evaluates a made-up machine, for the tests of checks and rules. It is as
 // if a Monitor saw the snapshot, then the events, and then the same snapshot for a time.
 func Rehearse(snapshot *gpu.Snapshot, events []gpu.Event, lasting time.Duration, options ...Option) (*Report, error) {
 	c, err := newConfig(options)
 	if err != nil {
 		return nil, err
 	}
-	j := newEvaluator(c, nil)
+	ev := newEvaluator(c, nil)
 	examineAfter := func(elapsed time.Duration) {
-		s := *snapshot
-		s.Time = s.Time.Add(elapsed)
-		j.examine(&s)
+		later := *snapshot
+		later.Time = snapshot.Time.Add(elapsed)
+		ev.examine(&later)
 	}
+	// Each GPU is known from the start, so that one can be missing.
 	for i := range snapshot.GPUs {
-		j.GPUs = append(j.GPUs, &record{Device: snapshot.GPUs[i].Device}) // So that one can be missing.
+		ev.GPUs = append(ev.GPUs, &record{Device: snapshot.GPUs[i].Device})
 	}
 	examineAfter(0)
-	for _, e := range events {
-		e.Time = snapshot.Time
-		j.observe(e)
+	for _, event := range events {
+		event.Time = snapshot.Time
+		ev.observe(event)
 	}
 	for elapsed := time.Duration(0); elapsed < lasting; {
 		elapsed = min(elapsed+judgeEvery, lasting)
 		examineAfter(elapsed)
 	}
-	return j.report(j.latest.Time.Add(subcodeWait)), nil
+	return ev.report(ev.latest.Time.Add(subcodeWait)), nil
 }

@@ -69,7 +69,13 @@ var yes, no = gpu.Some(true), gpu.Some(false)
 // story runs a test on a node of sound, busy GPUs, which it has yet to start.
 func story(t *testing.T, gpus string, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
-		n := &node{T: t, dir: t.TempDir(), driver: gpu.Driver{Source: "test", Version: "580.1"}, driverEvents: make(feed), log: make(feed)}
+		n := &node{
+			T:            t,
+			dir:          t.TempDir(),
+			driver:       gpu.Driver{Source: "test", Version: "580.1"},
+			driverEvents: make(feed),
+			log:          make(feed),
+		}
 		specs := Must(sim.ParseGPUs(gpus))
 		for i := range specs {
 			specs[i].Load = sim.Busy
@@ -77,7 +83,8 @@ func story(t *testing.T, gpus string, test func(*node)) {
 		source := Must(sim.NewSource(sim.WithGPUs(specs...)))
 		for i, id := range Must(source.Discover(t.Context())).Devices {
 			c := &card{id: id, Readings: Must(source.Read(t.Context(), id))}
-			c.id.UUID, c.id.PCIBusID = fmt.Sprint("GPU-", i), address(i)
+			c.id.UUID = fmt.Sprint("GPU-", i)
+			c.id.PCIBusID = address(i)
 			n.gpus = append(n.gpus, c)
 		}
 		n.boot()
@@ -136,7 +143,8 @@ func (n *node) stateFile() string { return filepath.Join(n.dir, "state/health.js
 // start starts the daemon, which reads the kernel's log from the top.
 func (n *node) start() {
 	n.sampler = gpu.NewSampler(n)
-	n.monitor = Must(health.NewMonitor(n.sampler, append(n.options, health.WithStateFile(n.stateFile()), health.WithProcfs(n.dir))...))
+	options := append(slices.Clone(n.options), health.WithStateFile(n.stateFile()), health.WithProcfs(n.dir))
+	n.monitor = Must(health.NewMonitor(n.sampler, options...))
 	n.sampler.Watch(n.log)
 	for _, e := range n.lines {
 		e.Place.Backlog = true
@@ -160,7 +168,8 @@ func (n *node) restart() {
 
 func (n *node) boot() {
 	n.boots++
-	n.lines, n.parser = nil, kernlog.Parser{Now: time.Now, Emit: n.logged}
+	n.lines = nil
+	n.parser = kernlog.Parser{Now: time.Now, Emit: n.logged}
 	WriteFile(n.dir, "sys/kernel/random/boot_id", fmt.Sprintln("boot", n.boots))
 }
 
@@ -180,7 +189,7 @@ func (n *node) wait(d time.Duration) {
 	synctest.Wait()
 }
 
-// set changes one GPU, and waits for the next judgement.
+// set changes one GPU, and waits for the next evaluation.
 func (n *node) set(i int, change func(*card)) {
 	n.change(func() { change(n.gpus[i]) })
 }
@@ -216,7 +225,8 @@ func (n *node) line(line string) {
 }
 
 func (n *node) logged(e gpu.Event, _ kernlog.Stamp) {
-	e.Time, e.Place = time.Now(), gpu.LogPlace{Log: fmt.Sprint("boot ", n.boots), Offset: int64(len(n.lines))}
+	e.Time = time.Now()
+	e.Place = gpu.LogPlace{Log: fmt.Sprint("boot ", n.boots), Offset: int64(len(n.lines))}
 	n.lines = append(n.lines, e)
 	if n.monitor != nil {
 		n.log <- e
@@ -229,7 +239,9 @@ func (n *node) xid(i, code int) {
 
 // nvml has the driver itself report an Xid.
 func (n *node) nvml(i, code int) {
-	n.driverEvents <- gpu.Event{Time: time.Now(), Kind: gpu.EventXid, Code: code, UUID: fmt.Sprint("GPU-", i), PCIBusID: address(i)}
+	n.driverEvents <- gpu.Event{
+		Time: time.Now(), Kind: gpu.EventXid, Code: code, UUID: fmt.Sprint("GPU-", i), PCIBusID: address(i),
+	}
 	n.wait(50 * time.Millisecond)
 }
 
@@ -266,7 +278,8 @@ func heat(celsius float64) func(*card) {
 func linksUp(count int) func(*card) {
 	return func(c *card) {
 		for i := range c.NVLink.Links {
-			if c.NVLink.Links[i].State = gpu.LinkActive; i >= count {
+			c.NVLink.Links[i].State = gpu.LinkActive
+			if i >= count {
 				c.NVLink.Links[i].State = gpu.LinkInactive
 			}
 		}

@@ -59,31 +59,44 @@ var checkName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`)
 
 // Validate reports the first thing that is wrong with the rules.
 func (r *Rules) Validate() error {
-	known := map[string][]Setting{}
+	settingsOf := map[string][]Setting{}
 	for _, info := range r.describe() {
-		if _, taken := known[info.Name]; taken {
+		if _, taken := settingsOf[info.Name]; taken {
 			return fmt.Errorf("there is already a check called %q", info.Name)
-		} else if !checkName.MatchString(info.Name) {
-			return fmt.Errorf("a check cannot be called %.80q: a name is a letter and up to 62 more letters, digits, _, - and dots", info.Name)
 		}
-		known[info.Name] = info.Settings
+		if !checkName.MatchString(info.Name) {
+			const rule = "a name is a letter and up to 62 more letters, digits, _, - and dots"
+			return fmt.Errorf("a check cannot be called %.80q: %s", info.Name, rule)
+		}
+		settingsOf[info.Name] = info.Settings
 	}
 	for check, tuning := range r.Tunings {
-		settings, ok := known[check]
+		settings, ok := settingsOf[check]
 		if !ok {
 			return fmt.Errorf("no check is called %q", check)
 		}
-		for name, v := range tuning.Settings {
-			if !slices.ContainsFunc(settings, func(s Setting) bool { return s.Name == name }) {
-				return fmt.Errorf("check %s has no setting %q", check, name)
-			} else if !(v >= 0 && v <= maxSetting) {
-				return fmt.Errorf("%s of check %s cannot be %g", name, check, v)
-			}
+		if err := tuning.validate(check, settings); err != nil {
+			return err
 		}
 	}
-	for code, x := range r.Xids {
-		if x.State == Unknown || !slices.Contains(states, x.State) || !slices.Contains(actions, x.Action) {
-			return fmt.Errorf("an Xid %d cannot have the state %q and the action %q", code, x.State, x.Action)
+	for code, rule := range r.Xids {
+		validState := rule.State != Unknown && slices.Contains(states, rule.State)
+		if !validState || !slices.Contains(actions, rule.Action) {
+			return fmt.Errorf("an Xid %d cannot have the state %q and the action %q", code, rule.State, rule.Action)
+		}
+	}
+	return nil
+}
+
+// validate holds a tuning against the settings that its check has.
+func (t Tuning) validate(check string, settings []Setting) error {
+	for name, value := range t.Settings {
+		if !slices.ContainsFunc(settings, func(s Setting) bool { return s.Name == name }) {
+			return fmt.Errorf("check %s has no setting %q", check, name)
+		}
+		inRange := value >= 0 && value <= maxSetting // NaN is not.
+		if !inRange {
+			return fmt.Errorf("%s of check %s cannot be %g", name, check, value)
 		}
 	}
 	return nil
@@ -97,28 +110,33 @@ func (r *Rules) replaces(c *check) bool {
 // builtInChecks returns the built-in checks that the site has not replaced.
 func (r *Rules) builtInChecks() []*check { return slices.DeleteFunc(builtIn(), r.replaces) }
 
-func (r *Rules) describe() (infos []CheckInfo) {
-	for _, b := range r.builtInChecks() {
-		info := CheckInfo{Name: b.name, Description: b.about}
-		for _, s := range b.settings {
-			info.Settings = append(info.Settings, Setting{s.Name, r.setting(b.name, s), s.Rationale})
+func (r *Rules) describe() []CheckInfo {
+	var infos []CheckInfo
+	for _, c := range r.builtInChecks() {
+		info := CheckInfo{Name: c.name, Description: c.about}
+		for _, setting := range c.settings {
+			inForce := *setting
+			inForce.Value = r.setting(c.name, setting)
+			info.Settings = append(info.Settings, inForce)
 		}
 		infos = append(infos, info)
 	}
 	for _, added := range r.Checks {
 		info := CheckInfo{Name: added.Name()}
-		if d, ok := added.(interface{ Description() string }); ok {
-			info.Description = d.Description()
+		if described, ok := added.(interface{ Description() string }); ok {
+			info.Description = described.Description()
 		}
 		infos = append(infos, info)
 	}
 	for i := range infos {
 		tuning := r.Tunings[infos[i].Name]
-		infos[i].Shadow, infos[i].Disabled = tuning.Shadow, tuning.Disabled
+		infos[i].Shadow = tuning.Shadow
+		infos[i].Disabled = tuning.Disabled
 	}
 	return infos
 }
 
+// setting returns the value of a setting: the tuned one, or else the default.
 func (r *Rules) setting(check string, s *Setting) float64 {
 	if v, ok := r.Tunings[check].Settings[s.Name]; ok {
 		return v
@@ -128,17 +146,21 @@ func (r *Rules) setting(check string, s *Setting) float64 {
 
 // runs reports whether a check is built in, or is added and not disabled.
 // A disabled built-in check goes on unseen, since the others lean on what it learns.
-func (j *evaluator) runs(name string) bool {
-	return slices.ContainsFunc(j.builtIn, func(c *check) bool { return c.name == name }) ||
-		!j.rules.Tunings[name].Disabled && slices.ContainsFunc(j.rules.Checks, func(c Check) bool { return c.Name() == name })
+func (ev *evaluator) runs(name string) bool {
+	if slices.ContainsFunc(ev.builtIn, func(c *check) bool { return c.name == name }) {
+		return true
+	}
+	isAdded := slices.ContainsFunc(ev.rules.Checks, func(c Check) bool { return c.Name() == name })
+	return isAdded && !ev.rules.Tunings[name].Disabled
 }
 
-// setRules ends the findings of the checks that are gone, which nothing else ever would.
-func (j *evaluator) setRules(rules Rules) {
-	before := j.rules
-	j.rules, j.builtIn = rules, rules.builtInChecks()
-	for _, r := range j.records() {
-		j.end(r, func(f *finding) bool { return !j.runs(f.Check) || changedOwner(f, &before, &rules) })
+// setRules puts rules in force. It ends the findings of the checks that are gone, which nothing else ever would.
+func (ev *evaluator) setRules(rules Rules) {
+	before := ev.rules
+	ev.rules = rules
+	ev.builtIn = rules.builtInChecks()
+	for _, r := range ev.records() {
+		ev.end(r, func(f *finding) bool { return !ev.runs(f.Check) || changedOwner(f, &before, &rules) })
 	}
 }
 
@@ -157,7 +179,8 @@ func changedOwner(f *finding, before, after *Rules) bool {
 func (x *Expectation) applies(model string) bool { return x.Applies == nil || x.Applies(model) }
 
 // expected returns all that the rules say of the GPU.
-func (e *Exam) expected() (all Expectation) {
+func (e *Exam) expected() Expectation {
+	var all Expectation
 	for i := range e.evaluator.rules.Expectations {
 		if x := &e.evaluator.rules.Expectations[i]; x.applies(e.GPU.Model) {
 			override(&all.NVLinks, x.NVLinks)
@@ -168,6 +191,7 @@ func (e *Exam) expected() (all Expectation) {
 	return all
 }
 
+// override sets a value to another, if that is present.
 func override[T any](value *gpu.Optional[T], with gpu.Optional[T]) {
 	if with.Present() {
 		*value = with
@@ -175,5 +199,6 @@ func override[T any](value *gpu.Optional[T], with gpu.Optional[T]) {
 }
 
 func (x XidRule) class() class {
-	return class{state: x.State, action: x.Action, passing: x.State == Degraded && x.Action.Compare(RestartApp) <= 0}
+	needsNoRepair := x.State == Degraded && x.Action.Compare(RestartApp) <= 0
+	return class{state: x.State, action: x.Action, passing: needsNoRepair}
 }

@@ -17,7 +17,12 @@ var persistenceCheck = siteCheck{"site", func(e *health.Exam) {
 	case on:
 		e.PassWithout("fans")
 	default:
-		e.Fail(health.Condition{Reason: "no_persistence", State: health.Unhealthy, Action: health.CheckDriver, Inputs: []string{"persistence"}})
+		e.Fail(health.Condition{
+			Reason: "no_persistence",
+			State:  health.Unhealthy,
+			Action: health.CheckDriver,
+			Inputs: []string{"persistence"},
+		})
 	}
 }}
 
@@ -44,21 +49,24 @@ func TestAddedChecksAndSettings(t *testing.T) {
 		})}
 		n.start()
 		n.want(0, healthy)
-		Equal(t, "failures are counted", n.scrape().Values("gpu_health_check_errors_total", "check=broken")[0] > 0, true)
+		AtLeast(t, "failures", n.scrape().Values("gpu_health_check_errors_total", "check=broken")[0], 1)
 		n.set(0, func(c *card) { c.PersistenceMode = no })
 		n.set(0, heat(85))
 		n.want(0, "unhealthy inspect_hardware near_shutdown no_persistence")
 		Equal(t, "checks", len(n.monitor.Checks()), len(health.BuiltInChecks())+2)
 
 		for _, bad := range []health.Rules{
-			{Checks: []health.Check{siteCheck{name: "ecc"}}}, {Checks: []health.Check{siteCheck{name: "A b"}}},
-			{Tunings: setting("ecc", "nothing", 1)}, {Tunings: setting("ecc", "storm_hold_seconds", -1)}, {Tunings: setting("nothing", "x", 1)},
+			{Checks: []health.Check{siteCheck{name: "ecc"}}},
+			{Checks: []health.Check{siteCheck{name: "A b"}}},
+			{Tunings: setting("ecc", "nothing", 1)},
+			{Tunings: setting("ecc", "storm_hold_seconds", -1)},
+			{Tunings: setting("nothing", "x", 1)},
 			{Xids: map[int]health.XidRule{94: {State: health.Unknown, Action: health.None}}},
 		} {
-			Equal(t, "bad rules are refused", n.monitor.SetRules(bad) != nil, true)
+			NotEqual(t, "error of SetRules", n.monitor.SetRules(bad), nil)
 			n.want(0, "unhealthy inspect_hardware near_shutdown no_persistence")
 			_, err := health.NewMonitor(n.sampler, health.WithRules(bad))
-			Equal(t, "a bad option is refused", err != nil, true)
+			NotEqual(t, "error of NewMonitor", err, nil)
 		}
 	})
 }
@@ -94,7 +102,8 @@ func TestShadowAndDisabled(t *testing.T) {
 		n.scrape().Want(t, "gpu_health_shadow_finding check=xid state=unhealthy reason=xid_48", 1)
 		n.scrape().Want(t, "gpu_health_finding")
 
-		Check(n.monitor.SetRules(health.Rules{Tunings: map[string]health.Tuning{"xid": {Disabled: true}, "presence": {Disabled: true}}}))
+		disabled := map[string]health.Tuning{"xid": {Disabled: true}, "presence": {Disabled: true}}
+		Check(n.monitor.SetRules(health.Rules{Tunings: disabled}))
 		n.wantNode(healthy)
 		n.scrape().Want(t, "gpu_health_shadow_finding")
 		n.set(1, func(c *card) { c.err = gpu.ErrLost })
@@ -119,7 +128,9 @@ func TestExpectations(t *testing.T) {
 		n.wantNode(healthy)
 		expect(health.Expectation{Applies: t4, GPUs: gpu.Some(4), NVLinks: gpu.Some(18)})
 		n.wantNode(healthy)
-		all := health.Expectation{Applies: h100, GPUs: gpu.Some(3), NVLinks: gpu.Some(18), PCIeWidth: gpu.Some(16), ECC: yes}
+		all := health.Expectation{
+			Applies: h100, GPUs: gpu.Some(3), NVLinks: gpu.Some(18), PCIeWidth: gpu.Some(16), ECC: yes,
+		}
 		expect(all)
 		n.wantNode("unhealthy reboot_node too_few_gpus")
 		n.want(0, "unhealthy reset_gpu links_down narrow_link wrong_mode")
@@ -142,7 +153,9 @@ func TestExpectations(t *testing.T) {
 func TestXidRules(t *testing.T) {
 	running(t, "H100:3", func(n *node) {
 		Check(n.monitor.SetRules(health.Rules{Xids: map[int]health.XidRule{
-			94: {State: health.Unhealthy, Action: health.ResetGPU}, 74: {State: health.Healthy, Action: health.None}, 31: {State: health.Degraded, Action: health.None},
+			94: {State: health.Unhealthy, Action: health.ResetGPU},
+			74: {State: health.Healthy, Action: health.None},
+			31: {State: health.Degraded, Action: health.None},
 		}}))
 		for i, code := range []int{94, 74, 31} {
 			n.nvml(i, code)
@@ -170,7 +183,8 @@ func TestRegisteredGPUsAreMissed(t *testing.T) {
 	story(t, "H100:2", func(n *node) {
 		// The bus was numbered anew without GPU-8, and GPU-7 is a virtual machine's.
 		registered := []gpu.Registered{
-			{Device: gpu.Device{UUID: "GPU-9", PCIBusID: address(9)}}, {Device: gpu.Device{UUID: "GPU-8", PCIBusID: address(1)}},
+			{Device: gpu.Device{UUID: "GPU-9", PCIBusID: address(9)}},
+			{Device: gpu.Device{UUID: "GPU-8", PCIBusID: address(1)}},
 			{Device: gpu.Device{UUID: "GPU-7", PCIBusID: address(7)}},
 		}
 		n.withheld = []string{address(7)}
@@ -198,7 +212,12 @@ func TestRegisteredGPUsAreMissed(t *testing.T) {
 
 func TestAThresholdOfZeroCondemnsNoSoundGPU(t *testing.T) {
 	running(t, "H100,T4", func(n *node) {
-		for check, name := range map[string]string{"row_remap": "retired_pages", "ecc": "storm_errors_per_minute", "pcie": "replays_per_minute", "nvlink": "errors_per_minute"} {
+		for check, name := range map[string]string{
+			"row_remap": "retired_pages",
+			"ecc":       "storm_errors_per_minute",
+			"pcie":      "replays_per_minute",
+			"nvlink":    "errors_per_minute",
+		} {
 			n.setAll(func(c *card) { c.RetiredPages.Pages.Corrected = gpu.Value{} })
 			Check(n.monitor.SetRules(health.Rules{Tunings: setting(check, name, 0)}))
 			n.wait(5 * time.Minute)
@@ -213,7 +232,11 @@ func TestAnEventNamesWhomItHit(t *testing.T) {
 	}
 	story(t, "H100:3", func(n *node) {
 		n.options = []health.Option{health.WithWorkloads(func(*gpu.Snapshot) map[string][]gpu.Workload {
-			return map[string][]gpu.Workload{"GPU-0": {job("1"), job("2", 41)}, "GPU-1": {job("3"), job("4")}, "GPU-2": {{Holder: gpu.Holder{Kind: gpu.WorkloadUser}}}}
+			return map[string][]gpu.Workload{
+				"GPU-0": {job("1"), job("2", 41)},
+				"GPU-1": {job("3"), job("4")},
+				"GPU-2": {{Holder: gpu.Holder{Kind: gpu.WorkloadUser}}},
+			}
 		})}
 		n.setAll(func(c *card) { c.Processes = gpu.Some([]gpu.Process{}) })
 		n.xid(0, 13) // It is from before the start, when others may have held the GPU.

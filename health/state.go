@@ -3,16 +3,7 @@ package health
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"log/slog"
-	"os"
 	"slices"
-	"sync/atomic"
-	"time"
-
-	"github.com/gputl/gputl/collector/gpu"
-	"github.com/gputl/gputl/internal/base/store"
 )
 
 // stateVersion is the version of the stored form of state.
@@ -31,20 +22,20 @@ type state struct {
 	LastEventID uint64   `json:"last_event_id"`
 }
 
-// records returns those of the GPUs, and then the node's.
+// records returns the records of the GPUs, and then the node's.
 func (s *state) records() []*record { return append(slices.Clip(s.GPUs), s.Node) }
 
 // Valid reports whether stored state can be used.
 func (s *state) Valid() bool {
 	for _, r := range s.records() {
-		if r == nil || r != s.Node && r.Device.UUID == "" {
+		if r == nil {
+			return false
+		}
+		if r != s.Node && r.Device.UUID == "" {
 			return false
 		}
 		for _, f := range r.Findings {
-			if f == nil || f.State.Compare(Healthy) <= 0 || !slices.Contains(actions, f.Action) {
-				return false
-			}
-			if f.Check != driverLog && (f.Check == xid) != (f.Event != nil) {
+			if f == nil || !f.isValid() {
 				return false
 			}
 		}
@@ -52,10 +43,30 @@ func (s *state) Valid() bool {
 	return true
 }
 
-func (j *evaluator) marshal() ([]byte, error) {
-	s := j.state
-	s.Events, s.LastEventID = j.history.all(), j.history.lastID
-	return json.Marshal(s)
+func (f *finding) isValid() bool {
+	if f.State.Compare(Healthy) <= 0 || !slices.Contains(actions, f.Action) {
+		return false
+	}
+	switch f.Check {
+	case xid:
+		return f.Event != nil
+	case driverLog:
+		return true // The findings of a site's own check of this name have no event.
+	}
+	return f.Event == nil
+}
+
+// marshal returns the stored form of the state.
+func (ev *evaluator) marshal() ([]byte, error) {
+	stored := ev.state
+	// A provisional GPU is left out if nothing is lost by that. It is then still new after a restart, and so can still
+	// prove to have replaced another.
+	stored.GPUs = slices.DeleteFunc(slices.Clone(ev.GPUs), func(r *record) bool {
+		return r.provisional && len(r.Findings) == 0 && len(r.Incidents) == 0
+	})
+	stored.Events = ev.history.all()
+	stored.LastEventID = ev.history.lastID
+	return json.Marshal(stored)
 }
 
 // storedFinding is the form of a finding on disk. The first release refuses a file in which any check but xid has
@@ -71,7 +82,8 @@ type plainFinding finding
 func (f *finding) MarshalJSON() ([]byte, error) {
 	stored := storedFinding{plainFinding: plainFinding(*f)}
 	if f.Check != xid {
-		stored.Event, stored.LogEvent = nil, f.Event
+		stored.Event = nil
+		stored.LogEvent = f.Event
 	}
 	return json.Marshal(stored)
 }
@@ -82,101 +94,4 @@ func (f *finding) UnmarshalJSON(data []byte) error {
 	*f = finding(stored.plainFinding)
 	f.Event = cmp.Or(f.Event, stored.LogEvent)
 	return err
-}
-
-// cursors say how far each of the latest logs has been read.
-type cursors []cursor
-
-type cursor struct {
-	Log    string `json:"log"`
-	Offset int64  `json:"offset"`
-	Part   int    `json:"part,omitempty"`
-}
-
-const maxCursors = 8
-
-// advance moves a log's cursor to a place, and reports whether that had not been read before.
-func (c *cursors) advance(place gpu.LogPlace) bool {
-	if place.Log == "" {
-		return true
-	}
-	i := slices.IndexFunc(*c, func(k cursor) bool { return k.Log == place.Log })
-	if i < 0 {
-		*c = append((*c)[max(0, len(*c)+1-maxCursors):], cursor{place.Log, place.Offset, place.Part})
-		return true
-	}
-	last := &(*c)[i]
-	if place.Backlog && cmp.Or(cmp.Compare(place.Offset, last.Offset), cmp.Compare(place.Part, last.Part)) <= 0 {
-		return false
-	}
-	last.Offset, last.Part = place.Offset, place.Part
-	return true
-}
-
-// saveTimeout is how long a verdict waits for the disk. One that hangs must not stop the verdicts.
-const saveTimeout = time.Second
-
-// A keeper writes state to its file, and knows how that goes. Only trouble may be used concurrently.
-type keeper struct {
-	file    *store.File
-	log     *slog.Logger
-	trouble atomic.Pointer[error]
-	// writing is the result of a write that has taken too long, if there is one.
-	writing chan error
-	tried   time.Time
-}
-
-func openKeeper(path string, log *slog.Logger) (*keeper, *state) {
-	file, stored, err := store.Open[state](path, stateVersion)
-	k := &keeper{file: file, log: log}
-	file.TakeOver() // Both monitors watch the same GPUs, so the other stores nothing that this one misses.
-	if errors.Is(err, store.ErrCorrupt) {
-		stored = &state{Node: &record{}}
-		message := "The stored findings were corrupt, so a fault from before may be missing."
-		if aside, asideErr := file.PutAside(); asideErr == nil {
-			log.Error("the state file is corrupt; it was put aside, and its findings are lost", "path", aside)
-			err = nil
-		}
-		stored.Node.Findings = []*finding{{Finding: Finding{
-			Check: presence, State: Unknown, Action: None, Reason: findingsLost, Message: message, Since: time.Now(),
-		}}}
-	}
-	k.note(err)
-	return k, stored
-}
-
-func (k *keeper) err() error { return *k.trouble.Load() }
-
-func (k *keeper) note(err error) {
-	before := k.trouble.Swap(&err)
-	switch failedBefore := before != nil && *before != nil; {
-	case err != nil && !failedBefore:
-		k.log.Error("cannot store findings; they are kept in memory only", "err", err)
-	case err == nil && failedBefore:
-		k.log.Info("findings are stored again")
-	}
-}
-
-func (k *keeper) save(data []byte) error {
-	k.tried = time.Now()
-	if k.writing != nil && len(k.writing) == 0 {
-		return k.err()
-	}
-	done := make(chan error, 1)
-	go func() { done <- k.file.Save(data) }()
-	select {
-	case err := <-done:
-		k.writing = nil
-		k.note(err)
-	case <-time.After(saveTimeout):
-		k.writing = done
-		k.note(fmt.Errorf("write the state file: %w", os.ErrDeadlineExceeded))
-	}
-	return k.err()
-}
-
-func (k *keeper) close() {
-	if k.writing == nil || len(k.writing) > 0 {
-		k.file.Close()
-	}
 }

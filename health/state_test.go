@@ -1,11 +1,9 @@
 package health_test
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +21,8 @@ func TestFileOfANewerVersionIsLeftAlone(t *testing.T) {
 		n.want(0, "unhealthy reboot_node xid_79")
 		n.scrape().Want(t, "gpu_health_store_error reason=newer_version", 1)
 		report, err := n.monitor.Clear("0")
-		Equal(t, "clear works, and warns", report.Node.State == health.Healthy && errors.Is(err, health.ErrNotStored), true)
+		Equal(t, "state after clear", report.Node.State, health.Healthy)
+		ErrorIs(t, "error of clear", err, health.ErrNotStored)
 		n.stop()
 		Equal(t, "the file", string(Must(os.ReadFile(n.stateFile()))), content)
 	})
@@ -61,7 +60,7 @@ func TestFindingsOfLinesAreStoredSoThatADowngradeStarts(t *testing.T) {
 	running(t, "H100", func(n *node) {
 		n.kernel(resetRequired)
 		stored := string(Must(os.ReadFile(n.stateFile())))
-		Equal(t, "has the key event", strings.Contains(stored, `"event":`), false)
+		Lacks(t, "the file", stored, `"event":`)
 		n.lines = nil
 		n.restart()
 		n.wantNode("unhealthy reset_gpu reset_required")
@@ -88,7 +87,7 @@ func TestSecondMonitorLeavesTheFileToTheFirst(t *testing.T) {
 	running(t, "H100", func(n *node) {
 		second := Must(health.NewMonitor(n.sampler, health.WithStateFile(n.stateFile())))
 		Gather(t, second).Want(t, "gpu_health_store_error reason=locked", 1)
-		Equal(t, "error of Close", errors.Is(second.Close(), health.ErrNotStored), true)
+		ErrorIs(t, "error of Close", second.Close(), health.ErrNotStored)
 	})
 }
 
@@ -103,9 +102,7 @@ func TestStormIsNotWrittenEventByEvent(t *testing.T) {
 				writes, last = writes+1, now
 			}
 		}
-		if writes > 8 {
-			t.Errorf("%d writes in a minute", writes)
-		}
+		AtMost(t, "writes in a minute", writes, 8)
 		n.wait(time.Minute)
 		Check(os.Remove(n.stateFile()))
 		n.wait(time.Hour)
@@ -125,16 +122,19 @@ func TestMemoryIsBoundedWhateverALogSays(t *testing.T) {
 		flood := func(from, to int) int64 {
 			for i := from; i < to; i++ {
 				n.log <- gpu.Event{
-					Time: time.Now(), Kind: []gpu.EventKind{gpu.EventXid, gpu.EventSXid}[i%2], Code: i / 2, PCIBusID: address(i / 2 % 3 * i),
-					Origin: gpu.OriginLog, Detail: "Fatal", Place: gpu.LogPlace{Log: address(i)},
+					Time:     time.Now(),
+					Kind:     []gpu.EventKind{gpu.EventXid, gpu.EventSXid}[i%2],
+					Code:     i / 2,
+					PCIBusID: address(i / 2 % 3 * i),
+					Origin:   gpu.OriginLog,
+					Detail:   "Fatal",
+					Place:    gpu.LogPlace{Log: address(i)},
 				}
 			}
 			n.wait(time.Minute)
 			return heap()
 		}
 		before := flood(0, 10_000)
-		if grown := flood(10_000, 30_000) - before; grown > 1<<20 {
-			t.Errorf("the heap grew by %d bytes", grown)
-		}
+		AtMost(t, "growth of the heap in bytes", flood(10_000, 30_000)-before, 1<<20)
 	})
 }

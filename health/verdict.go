@@ -5,7 +5,7 @@
 //	defer monitor.Close()
 //	prometheus.MustRegister(monitor)
 //
-// A [Monitor] judges live GPUs, and a [Review] judges saved reports and logs.
+// A [Monitor] evaluates live GPUs, and a [Review] evaluates saved reports and logs.
 // A false alarm drains a working node, so it counts as much a fault as a miss.
 package health
 
@@ -23,11 +23,11 @@ type State string
 // The states, best first.
 const (
 	Healthy State = "healthy"
-	// Degraded can be used, but needs attention.
+	// Degraded means that it can be used, but needs attention.
 	Degraded State = "degraded"
-	// Unknown cannot be seen.
+	// Unknown means that it cannot be seen.
 	Unknown State = "unknown"
-	// Unhealthy should be taken out of service.
+	// Unhealthy means that it should be taken out of service.
 	Unhealthy State = "unhealthy"
 )
 
@@ -81,21 +81,28 @@ type Verdict struct {
 	Shadow []Finding `json:"shadow_findings,omitempty"`
 }
 
+// verdictOf sorts findings by the tuning of their checks, and takes the verdict from the worst of those that count.
 func (r *Rules) verdictOf(findings []Finding) Verdict {
 	v := Verdict{State: Healthy, Action: None, Findings: []Finding{}}
 	for _, f := range findings {
 		// No rule makes what cannot be seen healthy. A line of a log is no loss of sight.
 		unseen := f.State == Unknown && f.Check != driverLog
-		switch tuning := r.Tunings[f.Check]; {
-		case unseen || !tuning.Disabled && !tuning.Shadow:
+		tuning := r.Tunings[f.Check]
+		inForce := !tuning.Disabled && !tuning.Shadow
+		switch {
+		case unseen || inForce:
 			v.Findings = append(v.Findings, f)
 		case !tuning.Disabled:
 			v.Shadow = append(v.Shadow, f)
 		}
 	}
-	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return cmp.Or(b.State.Compare(a.State), b.Action.Compare(a.Action)) })
+	slices.SortStableFunc(v.Findings, func(a, b Finding) int {
+		return cmp.Or(b.State.Compare(a.State), b.Action.Compare(a.Action))
+	})
 	if len(v.Findings) > 0 {
-		v.State, v.Action = v.Findings[0].State, v.Findings[0].Action
+		worst := v.Findings[0]
+		v.State = worst.State
+		v.Action = worst.Action
 	}
 	return v
 }
@@ -103,14 +110,15 @@ func (r *Rules) verdictOf(findings []Finding) Verdict {
 // worsen makes v at least as bad as a state and its action.
 func (v *Verdict) worsen(state State, action Action) {
 	if cmp.Or(state.Compare(v.State), action.Compare(v.Action)) > 0 {
-		v.State, v.Action = state, action
+		v.State = state
+		v.Action = action
 	}
 }
 
-// A Report is one judgement of a machine. It is shared, so nothing in it may be changed.
+// A Report is one evaluation of a machine. It is shared, so nothing in it may be changed.
 type Report struct {
 	Time time.Time
-	// Snapshot is what was judged. Its GPUs include those that are remembered but not there.
+	// Snapshot is what was evaluated. Its GPUs include those that are remembered but not there.
 	Snapshot *gpu.Snapshot
 	// GPUs has a verdict for each of the snapshot's, by UUID.
 	GPUs map[string]Verdict

@@ -7,63 +7,84 @@ import (
 	"github.com/gputl/gputl/collector/gpu"
 )
 
-// nameProcess fills in whom an event hit, if its source could not say and only one process was there.
-func (j *evaluator) nameProcess(e *gpu.Event) {
-	if e.Origin != gpu.OriginDriver || j.latest == nil {
+const (
+	// maxHit bounds the workloads that the event of one GPU names, and so the size of the event.
+	maxHit = 16
+	// maxHitOnNode does the same for an event of the node. It allows for a job on each MIG instance of eight GPUs.
+	maxHitOnNode = 64
+)
+
+// nameProcess fills in the process that an event hit, if the driver could not say and only one process was there.
+func (ev *evaluator) nameProcess(event *gpu.Event) {
+	if event.Origin != gpu.OriginDriver || ev.latest == nil {
 		return
 	}
-	if g := j.latest.Find(cmp.Or(e.UUID, e.PCIBusID)); g != nil {
-		there := slices.DeleteFunc(slices.Clone(g.Readings.Processes.Or(nil)), func(p gpu.Process) bool {
-			return e.GPUInstance.Present() && p.GPUInstance != e.GPUInstance
-		})
-		if len(there) == 1 {
-			e.PID, e.Process = gpu.Some(there[0].PID), there[0].Name
+	g := ev.latest.Find(cmp.Or(event.UUID, event.PCIBusID))
+	if g == nil {
+		return
+	}
+	candidates := 0
+	var victim gpu.Process
+	for _, process := range g.Readings.Processes.Or(nil) {
+		if !event.GPUInstance.Present() || process.GPUInstance == event.GPUInstance {
+			candidates++
+			victim = process
 		}
+	}
+	if candidates == 1 {
+		event.PID = gpu.Some(victim.PID)
+		event.Process = victim.Name
 	}
 }
 
-// maxHit bounds the size of an event.
-const maxHit = 16
-
-// maxHitOnNode allows for a job on each MIG slice of eight GPUs.
-const maxHitOnNode = 64
-
 // workloadsHit says whom an event hit. Who held the GPU at the time of an old line is not known.
-func (j *evaluator) workloadsHit(e gpu.Event, state State) (hit []gpu.Holder) {
+func (ev *evaluator) workloadsHit(event gpu.Event, state State) []gpu.Holder {
 	switch {
-	case j.workloads == nil || j.latest == nil || e.Place.Backlog:
+	case ev.workloads == nil || ev.latest == nil || event.Place.Backlog:
 		return nil
-	case e.Kind == gpu.EventSXid && state == Unhealthy:
-		return j.allWorkloads() // Every GPU has links to every switch.
-	case e.Kind == gpu.EventSXid:
+	case event.Kind == gpu.EventSXid && state == Unhealthy:
+		return ev.allWorkloads() // Every GPU has links to every switch.
+	case event.Kind == gpu.EventSXid:
 		return nil
 	}
-	// They are asked for anew, since a job may fail within seconds of its start.
-	there := j.workloads(j.latest)[e.UUID]
-	pid, named := e.PID.Get()
-	for _, w := range there {
-		if named && slices.Contains(w.PIDs, pid) {
-			return []gpu.Holder{w.Holder}
+
+	// The workloads are asked for anew, since a job may fail within seconds of its start.
+	workloads := ev.workloads(ev.latest)[event.UUID]
+	pid, hasPID := event.PID.Get()
+	for _, workload := range workloads {
+		if hasPID && slices.Contains(workload.PIDs, pid) {
+			return []gpu.Holder{workload.Holder}
 		}
 	}
-	for _, w := range there {
-		elsewhere := e.GPUInstance.Present() && w.GPUInstance.Present() && w.GPUInstance != e.GPUInstance
+	var hit []gpu.Holder
+	for _, workload := range workloads {
+		instancesKnown := event.GPUInstance.Present() && workload.GPUInstance.Present()
+		if instancesKnown && workload.GPUInstance != event.GPUInstance {
+			continue
+		}
 		// A process that was never seen can only be that of someone who was given the GPU.
-		if !elsewhere && (w.Allocated || !named) && len(hit) < maxHit && !slices.Contains(hit, w.Holder) {
-			hit = append(hit, w.Holder)
+		if workload.Allocated || !hasPID {
+			hit = addHolder(hit, workload.Holder, maxHit)
 		}
 	}
 	return hit
 }
 
-func (j *evaluator) allWorkloads() (all []gpu.Holder) {
-	held := j.workloads(j.latest)
-	for i := range j.latest.GPUs {
-		for _, w := range held[j.latest.GPUs[i].UUID] {
-			if len(all) < maxHitOnNode && !slices.Contains(all, w.Holder) {
-				all = append(all, w.Holder)
-			}
+func (ev *evaluator) allWorkloads() []gpu.Holder {
+	var all []gpu.Holder
+	workloads := ev.workloads(ev.latest)
+	for i := range ev.latest.GPUs {
+		for _, workload := range workloads[ev.latest.GPUs[i].UUID] {
+			all = addHolder(all, workload.Holder, maxHitOnNode)
 		}
 	}
 	return all
+}
+
+// addHolder adds a holder to a list, unless the list has it or is full.
+func addHolder(holders []gpu.Holder, holder gpu.Holder, limit int) []gpu.Holder {
+	if len(holders) >= limit || slices.Contains(holders, holder) {
+		return holders
+	}
+	return append(holders, holder)
 }

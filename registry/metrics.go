@@ -11,9 +11,13 @@ type metrics struct{ info, tag, storeError *series.Family }
 
 func newMetrics() metrics {
 	return metrics{
-		info:       series.NewGPUFamily("gpu_registration_info", "The name and pool that the GPU is registered with, in the labels.", "name", "pool"),
-		tag:        series.NewGPUFamily("gpu_registration_tag", "A tag that the GPU is registered with, in the label.", "tag"),
-		storeError: series.NewFamily("gpu_registration_store_error", "Why registrations cannot be read or stored, in the label, as for gpu_health_store_error.", "reason"),
+		info: series.NewGPUFamily("gpu_registration_info",
+			"1 for each registered GPU. The labels hold its name and pool.", "name", "pool"),
+		tag: series.NewGPUFamily("gpu_registration_tag",
+			"1 for each tag of a registered GPU. The tag label holds the tag.", "tag"),
+		storeError: series.NewFamily("gpu_registration_store_error",
+			"1 if registrations cannot be read or stored. The reason label says why: "+
+				"corrupt, newer_version, locked, disk_full, no_permission or other.", "reason"),
 	}
 }
 
@@ -24,10 +28,11 @@ func (r *Registry) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector. A registered GPU that is absent has its series too.
 func (r *Registry) Collect(out chan<- prometheus.Metric) {
-	w, s := series.NewWriter(out), r.source.Snapshot()
-	for _, entry := range r.Registered(s) {
+	w := series.NewWriter(out)
+	snapshot := r.source.Snapshot()
+	for _, entry := range r.Registered(snapshot) {
 		device := &entry.Device
-		if g := s.Find(device.UUID); g != nil {
+		if g := snapshot.Find(device.UUID); g != nil {
 			device = &g.Device
 		}
 		labels := series.Of(device)

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -37,11 +36,12 @@ type Registry struct {
 	path    string
 	metrics metrics
 
-	state   atomic.Pointer[state]
-	trouble atomic.Pointer[error]
+	state    atomic.Pointer[state]
+	storeErr atomic.Pointer[error]
 	// writing is held from reading state until its successor is stored. Readers never wait for it.
 	writing sync.Mutex
-	file    *store.File // Nil if nothing is stored.
+	// file is nil if nothing is stored.
+	file *store.File
 }
 
 // An Option configures a Registry.
@@ -69,7 +69,7 @@ func New(source gpu.Snapshotter, options ...Option) *Registry {
 		stored = &state{}
 	}
 	r.state.Store(stored)
-	r.note(err)
+	r.setStoreError(err)
 	return r
 }
 
@@ -84,7 +84,7 @@ func (r *Registry) Close() error {
 }
 
 // StoreError says why the file could not be read, or last could not be written.
-func (r *Registry) StoreError() error { return *r.trouble.Load() }
+func (r *Registry) StoreError() error { return *r.storeErr.Load() }
 
 // Registered returns the registrations as they stand for a snapshot, those of
 // absent GPUs included. The result is shared, and must not be changed. It never waits for the disk.
@@ -93,18 +93,17 @@ func (r *Registry) StoreError() error { return *r.trouble.Load() }
 // the machine's GPUs is there and others are, the rest are set aside until their GPUs come back.
 func (r *Registry) Registered(s *gpu.Snapshot) []gpu.Registered {
 	before := r.state.Load()
-	now := before.settled(s)
-	if now != before && r.writing.TryLock() {
-		// If this fails to be stored, the next start comes to the same result.
-		if r.state.CompareAndSwap(before, now) {
-			r.logSuccession(before, now)
+	after := before.following(s)
+	if after != before && r.writing.TryLock() {
+		if r.state.CompareAndSwap(before, after) {
+			r.logHardwareChanges(before, after)
 		}
 		go func() {
 			defer r.writing.Unlock()
-			_ = r.save(r.state.Load())
+			_ = r.save(r.state.Load()) // If this fails, the next start comes to the same result.
 		}()
 	}
-	return now.GPUs
+	return after.GPUs
 }
 
 // A Change is what Register sets. What is absent stays as it is, and what is empty is removed.
@@ -119,52 +118,53 @@ func (r *Registry) Register(id string, c Change) (gpu.Registered, error) {
 	if err := c.validate(); err != nil {
 		return gpu.Registered{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	return r.change(id, func(next *state, d gpu.Device) (gpu.Registered, error) {
-		if !d.HasUUID() {
+	return r.change(id, func(next *state, device gpu.Device) (gpu.Registered, error) {
+		if !device.HasUUID() {
 			return gpu.Registered{}, ErrNoUUID
 		}
-		entry, registered := take(&next.GPUs, d.UUID)
-		if !registered {
-			entry, _ = take(&next.Aside, d.UUID)
-		}
-		entry.Device = withoutIndex(d)
-		entry.Name, entry.Pool, entry.Tags = c.Name.Or(entry.Name), c.Pool.Or(entry.Pool), distinct(c.Tags.Or(entry.Tags))
-		next.GPUs = append(next.GPUs, entry)
-		return entry, nil
+		old, _ := next.takeAnywhere(device.UUID)
+		return next.put(device, gpu.Registration{
+			Name: c.Name.Or(old.Name),
+			Pool: c.Pool.Or(old.Pool),
+			Tags: distinct(c.Tags.Or(old.Tags)),
+		}), nil
 	})
 }
 
 // Unregister removes a GPU's registration, and returns it. The GPU need not be there.
 func (r *Registry) Unregister(id string) (gpu.Registered, error) {
-	return r.change(id, func(next *state, d gpu.Device) (gpu.Registered, error) {
-		entry, ok := take(&next.GPUs, d.UUID)
+	return r.change(id, func(next *state, device gpu.Device) (gpu.Registered, error) {
+		entry, ok := take(&next.GPUs, device.UUID)
 		if !ok {
-			return entry, ErrNotRegistered
+			return gpu.Registered{}, ErrNotRegistered
 		}
 		return entry, nil
 	})
 }
 
-func (r *Registry) change(id string, apply func(*state, gpu.Device) (gpu.Registered, error)) (gpu.Registered, error) {
-	s := r.source.Snapshot()
+// change applies an edit for one GPU to a copy of the state. The copy comes into force only once it is stored.
+func (r *Registry) change(id string, edit func(*state, gpu.Device) (gpu.Registered, error)) (gpu.Registered, error) {
+	snapshot := r.source.Snapshot()
 	r.writing.Lock()
 	defer r.writing.Unlock()
+
 	before := r.state.Load()
-	settled := before.settled(s)
-	next := settled.clone()
-	d, ok := next.find(s, id)
+	current := before.following(snapshot)
+	device, ok := current.find(snapshot, id)
 	if !ok {
-		return gpu.Registered{}, fmt.Errorf("%w: %.80q; an id is an index, a UUID or a PCI address", gpu.ErrUnknownGPU, id)
+		const advice = "an id is an index, a UUID or a PCI address"
+		return gpu.Registered{}, fmt.Errorf("%w: %.80q; %s", gpu.ErrUnknownGPU, id, advice)
 	}
-	entry, err := apply(next, d)
+	next := current.clone()
+	entry, err := edit(next, device)
 	if err != nil {
 		return gpu.Registered{}, err
 	}
-	next = next.settled(s) // The first registration also notes the machine.
+	next = next.following(snapshot) // The first registration also notes which GPUs the machine has.
 	if err := r.save(next); err != nil {
 		return gpu.Registered{}, fmt.Errorf("%w: %w", ErrNotStored, err)
 	}
-	r.logSuccession(before, settled)
+	r.logHardwareChanges(before, current)
 	r.state.Store(next)
 	return entry, nil
 }
@@ -177,35 +177,30 @@ func (r *Registry) save(s *state) error {
 	if err == nil {
 		err = r.file.Save(data)
 	}
-	r.note(err)
+	r.setStoreError(err)
 	return err
 }
 
-func (r *Registry) note(err error) {
-	if before := r.trouble.Swap(&err); err != nil && (before == nil || *before == nil) {
+// setStoreError records the result of a read or a write of the file. It logs only the first of a run of failures.
+func (r *Registry) setStoreError(err error) {
+	before := r.storeErr.Swap(&err)
+	failedBefore := before != nil && *before != nil
+	if err != nil && !failedBefore {
 		r.log.Error("cannot store registrations", "err", err)
 	}
 }
 
-func (r *Registry) logSuccession(before, now *state) {
-	for _, entry := range now.GPUs {
+func (r *Registry) logHardwareChanges(before, after *state) {
+	for _, entry := range after.GPUs {
 		if indexOf(before.GPUs, entry.Device.UUID) < 0 {
-			r.log.Info("a GPU is registered, as it or the one in its slot was before", "uuid", entry.Device.UUID, "pool", entry.Pool)
+			r.log.Info("a GPU got its old registration back, or the pool and tags of the GPU that it replaced",
+				"uuid", entry.Device.UUID, "pool", entry.Pool)
 		}
 	}
 	for _, entry := range before.GPUs {
-		if indexOf(now.GPUs, entry.Device.UUID) < 0 {
-			r.log.Info("a registered GPU was replaced; its registration is set aside", "uuid", entry.Device.UUID, "name", entry.Name)
+		if indexOf(after.GPUs, entry.Device.UUID) < 0 {
+			r.log.Info("a registered GPU was replaced; its registration is set aside",
+				"uuid", entry.Device.UUID, "name", entry.Name)
 		}
 	}
-}
-
-func distinct(tags []string) []string {
-	kept := []string{}
-	for _, tag := range tags {
-		if !slices.Contains(kept, tag) {
-			kept = append(kept, tag)
-		}
-	}
-	return kept
 }

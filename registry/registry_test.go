@@ -1,7 +1,6 @@
 package registry_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,15 +16,24 @@ import (
 )
 
 // A machine has a letter for the GPU in each slot, and a space for an empty one.
+// A question mark is a GPU that has yet to give its UUID.
 type machine string
 
 func (m machine) Snapshot() *gpu.Snapshot {
 	s := &gpu.Snapshot{Time: time.Now()}
 	for slot, letter := range m {
-		if letter != ' ' {
-			d := gpu.Device{UUID: "GPU-" + string(letter), Index: gpu.Some(len(s.GPUs)), PCIBusID: fmt.Sprintf("0000:%02x:00.0", slot+1)}
-			s.GPUs = append(s.GPUs, gpu.GPU{Device: d, Status: gpu.StatusUp})
+		if letter == ' ' {
+			continue
 		}
+		g := gpu.GPU{Status: gpu.StatusUp}
+		g.UUID = "GPU-" + string(letter)
+		g.Index = gpu.Some(len(s.GPUs))
+		g.PCIBusID = fmt.Sprintf("0000:%02x:00.0", slot+1)
+		if letter == '?' {
+			g.UUID = "pci:" + g.PCIBusID
+			g.Status = gpu.StatusHung
+		}
+		s.GPUs = append(s.GPUs, g)
 	}
 	return s
 }
@@ -55,6 +63,8 @@ func TestHardwareChanges(t *testing.T) {
 		"other hardware, and back":       {{"x", ""}, {"abc", both}},
 		"a clone keeps pools by slot":    {{"xyz", "y{ p [t]}"}, {"abc", both}},
 		"nothing to be seen, as at boot": {{"", both}},
+		"a slow one has only moved":      {{"axc?", both}, {"axcb", both}},
+		"a slow one is not the old one":  {{"?xc", both}, {"axc", "c{sea  []} x{ p [t]}"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			file := registry.WithStateFile(filepath.Join(t.TempDir(), "registry.json"))
@@ -93,12 +103,16 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	refused := func(want error) func(gpu.Registered, error) {
 		return func(_ gpu.Registered, err error) {
 			t.Helper()
-			Equal(t, fmt.Sprint(err, " is ", want), errors.Is(err, want), true)
+			ErrorIs(t, "error", err, want)
 			Equal(t, "the registry", describe(r, "ab"), "a{kept p []}")
 		}
 	}
 	for _, bad := range []registry.Change{
-		all(strings.Repeat("x", 257), ""), all("\xff", ""), all("", strings.Repeat("x", 65)), all("", "", " "), all("", "", "a,b"),
+		all(strings.Repeat("x", 257), ""),
+		all("\xff", ""),
+		all("", strings.Repeat("x", 65)),
+		all("", "", " "),
+		all("", "", "a,b"),
 		all("", "", slices.Repeat([]string{"t"}, 33)...),
 	} {
 		refused(registry.ErrInvalid)(r.Register("0", bad))
@@ -116,12 +130,14 @@ func TestRefusalsChangeNothing(t *testing.T) {
 
 func TestUnreadableFilesAreLeftAlone(t *testing.T) {
 	for content, reason := range map[string]string{
-		"{": "corrupt", `{"version":1,"data":{"gpus":[{"name":"no UUID"}]}}`: "corrupt", `{"version":2,"data":{}}`: "newer_version",
+		"{": "corrupt",
+		`{"version":1,"data":{"gpus":[{"name":"no UUID"}]}}`: "corrupt",
+		`{"version":2,"data":{}}`:                            "newer_version",
 	} {
 		path := WriteFile(t.TempDir(), "registry.json", content)
 		r := registry.New(machine("a"), registry.WithStateFile(path))
 		_, err := r.Register("0", all("x", ""))
-		Equal(t, "refused", errors.Is(err, registry.ErrNotStored), true)
+		ErrorIs(t, "error", err, registry.ErrNotStored)
 		Gather(t, r).Want(t, "gpu_registration_store_error reason="+reason, 1)
 		r.Close()
 		Equal(t, "the file", string(Must(os.ReadFile(path))), content)
@@ -129,7 +145,8 @@ func TestUnreadableFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestNoWriteIsLostAmongMany(t *testing.T) {
-	file, m := registry.WithStateFile(filepath.Join(t.TempDir(), "registry.json")), machine("abcdefgh")
+	file := registry.WithStateFile(filepath.Join(t.TempDir(), "registry.json"))
+	m := machine("abcdefgh")
 	r := registry.New(m, file)
 	var clients sync.WaitGroup
 	for i := range m {
@@ -149,7 +166,8 @@ func (f *fixed) Snapshot() *gpu.Snapshot { return (*gpu.Snapshot)(f) }
 
 func TestTheFirstRegistrationMayBeOfAMissingGPU(t *testing.T) {
 	s := machine("abc").Snapshot()
-	s.GPUs[1].Status, s.GPUs[2].UUID = gpu.StatusMissing, "pci:0000:03:00.0"
+	s.GPUs[1].Status = gpu.StatusMissing
+	s.GPUs[2].UUID = "pci:0000:03:00.0"
 	r := registry.New((*fixed)(s))
 	Must(r.Register("GPU-b", all("bee", "")))
 	_, err := r.Register("2", all("nameless", ""))

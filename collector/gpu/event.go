@@ -56,7 +56,7 @@ type Event struct {
 	UUID, PCIBusID string
 	GPUInstance    Optional[int]
 
-	// The rest of these only a log gives.
+	// Only a log gives the fields from PID to Place.
 	PID     Optional[int]
 	Process string
 	// Reason is a short code for what the line shows, where Kind and Code do not say it. docs/evidence.md lists them.
@@ -105,7 +105,9 @@ func countXid(counts []XidCount, e Event) []XidCount {
 
 // addXids returns counts with more added. It leaves counts alone, since snapshots share it.
 func addXids(counts []XidCount, more XidCount) []XidCount {
-	i, found := slices.BinarySearchFunc(counts, more.Code, func(c XidCount, code int) int { return cmp.Compare(c.Code, code) })
+	i, found := slices.BinarySearchFunc(counts, more.Code, func(c XidCount, code int) int {
+		return cmp.Compare(c.Code, code)
+	})
 	counts = slices.Clone(counts)
 	if !found {
 		return slices.Insert(counts, i, more)

@@ -68,6 +68,20 @@ func TestIdentityAcrossADriverLoad(t *testing.T) {
 			func(s *stub) { s.gpus[1].id.UUID = "GPU-new" },
 			"0:GPU-a:up 1:GPU-new:up 2:GPU-c:up",
 		},
+		"the bus was numbered anew without a GPU": {
+			func(s *stub) {
+				s.gpus = slices.Delete(s.gpus, 1, 2)
+				s.gpus[1].id.PCIBusID = address(1)
+			},
+			"0:GPU-a:up 1:GPU-c:up 1:GPU-b:missing",
+		},
+		"a GPU's slot is taken, and it may be the one that cannot be opened": {
+			func(s *stub) {
+				s.gpus[0].id.UUID = "GPU-new"
+				s.gpus[2].idErr = errUnknown
+			},
+			"0:GPU-new:up 0:GPU-a:missing 1:GPU-b:up 2:GPU-c:failed",
+		},
 		"a GPU went to a virtual machine": {
 			func(s *stub) { s.gpus, s.withheld = slices.Delete(s.gpus, 1, 2), []string{address(1)} },
 			"0:GPU-a:up 1:GPU-c:up",
@@ -102,6 +116,18 @@ func TestGPUThatHangsBeforeItIsNamed(t *testing.T) {
 	})
 }
 
+func TestAnAssumedUUIDIsNoIdentification(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newStub(2)
+		sampler := start(t, s)
+		s.reload(sampler, func() { s.gpus[1].idErr = errUnknown })
+		snapshot := fresh(sampler)
+		Equal(t, "GPUs", summary(snapshot), "0:GPU-a:up 1:GPU-b:failed")
+		Equal(t, "Present", snapshot.GPUs[1].Present(), false)
+		Equal(t, "AllNamed", snapshot.AllNamed(), false)
+	})
+}
+
 func TestFind(t *testing.T) {
 	snapshot := &gpu.Snapshot{GPUs: []gpu.GPU{
 		{Device: gpu.Device{UUID: "GPU-gone", Index: gpu.Some(0), PCIBusID: "0000:01:00.0"}, Status: gpu.StatusMissing},
@@ -109,8 +135,14 @@ func TestFind(t *testing.T) {
 		{Device: gpu.Device{UUID: "pci:0000:c1:00.0", PCIBusID: "0000:c1:00.0"}},
 	}}
 	for id, want := range map[string]string{
-		"0": "GPU-abc", "gpu-ABC": "GPU-abc", "0000000F:9B:00.0": "GPU-abc", "PCI:000f:9b:00": "GPU-abc", "01:00.0": "GPU-gone",
-		"pci:0000:c1:00.0": "pci:0000:c1:00.0", "1": "", "-1": "", "": "", "GPU-": "", "9b:00.0": "", "0:c1:20.0": "", "::": "",
+		"0":                "GPU-abc",
+		"gpu-ABC":          "GPU-abc",
+		"0000000F:9B:00.0": "GPU-abc",
+		"PCI:000f:9b:00":   "GPU-abc",
+		"01:00.0":          "GPU-gone",
+		"pci:0000:c1:00.0": "pci:0000:c1:00.0",
+
+		"1": "", "-1": "", "": "", "GPU-": "", "9b:00.0": "", "0:c1:20.0": "", "::": "",
 	} {
 		got := ""
 		if g := snapshot.Find(id); g != nil {

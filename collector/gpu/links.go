@@ -90,7 +90,8 @@ const (
 	FabricInProgress FabricState = "in_progress"
 	FabricCompleted  FabricState = "completed"
 	FabricFailed     FabricState = "failed"
-	// FabricExcluded is a GPU that has an NVSwitch, but that the driver does not register, as when its links are degraded.
+	// FabricExcluded is a GPU that has an NVSwitch, but that the driver does not register, as when its links
+	// are degraded.
 	FabricExcluded FabricState = "excluded"
 )
 

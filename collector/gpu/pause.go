@@ -9,10 +9,13 @@ const resumeGrace = 30 * time.Second
 type pause struct {
 	expiry *time.Timer
 	// drained is true once no read is in the driver, so that it can be closed.
-	drained         bool
-	released, ended chan struct{}
+	drained bool
+	// released is closed when the Source has been closed, and ended when the pause is over.
+	released chan struct{}
+	ended    chan struct{}
 }
 
+// wantsRelease reports whether there is a pause that waits for the Source to be closed.
 func (p *pause) wantsRelease() bool { return p != nil && p.drained }
 
 // Pause closes the Source, so that a GPU can be reset or the driver unloaded,
@@ -22,13 +25,14 @@ func (s *Sampler) Pause(d time.Duration) error {
 	s.mu.Lock()
 	var reads []*read
 	if s.session != nil {
-		reads = s.session.reading()
+		reads = s.session.readsInFlight()
 	}
 	p := s.pause
 	if p == nil {
 		p = &pause{released: make(chan struct{}), ended: make(chan struct{})}
 		p.expiry = time.AfterFunc(d, func() { s.endPause(p) })
-		s.pause, s.last = p, nil
+		s.pause = p
+		s.last = nil
 	}
 	p.expiry.Reset(d)
 	s.mu.Unlock()
@@ -42,8 +46,8 @@ func (s *Sampler) Pause(d time.Duration) error {
 	s.mu.Lock()
 	p.drained = true
 	s.mu.Unlock()
-	s.nudge()
-	// A discovery may be under way, and then the wait for events has to end.
+	s.wakeUp()
+	// The time allows for a discovery that is under way, and then for the wait for events to end.
 	select {
 	case <-p.released:
 		s.log.Info("paused: the driver is closed", "for", d)
@@ -72,14 +76,17 @@ func (s *Sampler) endPause(p *pause) {
 	p.expiry.Stop()
 	if isClosed(p.released) {
 		s.log.Info("resuming")
-		s.resumed, s.opening, s.driverErr = time.Now(), newOpening(), nil
+		s.resumedAt = time.Now()
+		s.opening = newOpening()
+		s.driverErr = nil
 	}
-	s.pause, s.last = nil, nil
+	s.pause = nil
+	s.last = nil
 	close(p.ended)
 }
 
-// sitOutPause is called while the Source is closed, and returns when it may be opened.
-func (s *Sampler) sitOutPause() {
+// waitOutPause is called while the Source is closed, and returns when it may be opened.
+func (s *Sampler) waitOutPause() {
 	for s.ctx.Err() == nil {
 		s.mu.Lock()
 		p := s.pause

@@ -64,7 +64,9 @@ func TestOneFaultFromTwoSourcesCountsOnce(t *testing.T) {
 		sampler := start(t, s)
 		sampler.Watch(log)
 		send := func(to *stub, origin gpu.Origin, code int) {
-			to.events <- gpu.Event{Time: time.Now(), Kind: gpu.EventXid, Code: code, PCIBusID: address(0), Origin: origin}
+			to.events <- gpu.Event{
+				Time: time.Now(), Kind: gpu.EventXid, Code: code, PCIBusID: address(0), Origin: origin,
+			}
 			time.Sleep(time.Second)
 		}
 		send(s, "", 31)
@@ -73,7 +75,7 @@ func TestOneFaultFromTwoSourcesCountsOnce(t *testing.T) {
 		send(log, gpu.OriginKernel, 31)
 		send(log, gpu.OriginKernel, 31) // A third, which the driver missed.
 		time.Sleep(time.Minute)
-		send(s, "", 31) // A fourth, too late to be its twin.
+		send(s, "", 31) // A fourth, too late to be paired with it.
 		Equal(t, "count", fresh(sampler).GPUs[0].Xids[0].Count, 4)
 	})
 }

@@ -22,12 +22,14 @@ func ParsePCIBusID(s string) (string, bool) {
 	if len(parts) != 4 {
 		return "", false
 	}
-	var n [4]uint64
+	// The parts are the domain, the bus, the device and the function.
+	var numbers [4]uint64
 	for i, bits := range [4]int{32, 8, 5, 3} {
-		var err error
-		if n[i], err = strconv.ParseUint(parts[i], 16, bits); err != nil {
+		number, err := strconv.ParseUint(parts[i], 16, bits)
+		if err != nil {
 			return "", false
 		}
+		numbers[i] = number
 	}
-	return fmt.Sprintf("%04x:%02x:%02x.%x", n[0], n[1], n[2], n[3]), true
+	return fmt.Sprintf("%04x:%02x:%02x.%x", numbers[0], numbers[1], numbers[2], numbers[3]), true
 }

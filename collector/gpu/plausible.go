@@ -10,53 +10,58 @@ import (
 // bounds is the closed range of believable values.
 type bounds struct{ low, high float64 }
 
+func (b bounds) contain(value float64) bool { return value >= b.low && value <= b.high }
+
 // countBounds holds for numbers with no range tag. It ends below 2^47, the
 // lowest of the markers for "no value" that are known to leak out of drivers.
-var countBounds = bounds{0, 1e14}
+var countBounds = bounds{low: 0, high: 1e14}
 
-// A screen makes the value it is given safe to publish, and returns how many numbers it dropped.
-type screen func(reflect.Value) int
+// A sanitizer makes the value it is given safe to publish, and returns how many numbers it dropped.
+type sanitizer func(reflect.Value) int
 
 var (
-	screenReadings = newScreen(reflect.TypeFor[Readings](), countBounds)
-	screenDevice   = newScreen(reflect.TypeFor[Device](), countBounds)
-	screenDriver   = newScreen(reflect.TypeFor[Driver](), countBounds)
+	sanitizeReadings = newSanitizer(reflect.TypeFor[Readings](), countBounds)
+	sanitizeDevice   = newSanitizer(reflect.TypeFor[Device](), countBounds)
+	sanitizeDriver   = newSanitizer(reflect.TypeFor[Driver](), countBounds)
 )
 
-func (s screen) apply(pointer any) int { return s(reflect.ValueOf(pointer).Elem()) }
+func (s sanitizer) apply(pointer any) int { return s(reflect.ValueOf(pointer).Elem()) }
 
-// newScreen compiles the screen for a type, or returns nil if it needs none.
-// The screen drops numbers that are out of bounds, repairs text that is not
+// newSanitizer compiles the sanitizer for a type, or returns nil if it needs none.
+// The sanitizer drops numbers that are out of bounds, repairs text that is not
 // UTF-8, and copies slices, so that the result shares nothing with its Source.
-func newScreen(t reflect.Type, b bounds) screen {
+func newSanitizer(t reflect.Type, b bounds) sanitizer {
 	switch {
 	case t == reflect.TypeFor[Value]():
 		return func(v reflect.Value) int {
-			p := v.Addr().Interface().(*Value)
-			if !p.present || p.value >= b.low && p.value <= b.high {
+			reading := v.Addr().Interface().(*Value)
+			if !reading.present || b.contain(reading.value) {
 				return 0
 			}
-			*p = Value{}
+			*reading = Value{}
 			return 1
 		}
 	case t == reflect.TypeFor[Optional[[]Process]]():
-		list := newScreen(reflect.TypeFor[[]Process](), b)
-		return func(v reflect.Value) int { return list.apply(&v.Addr().Interface().(*Optional[[]Process]).value) }
+		list := newSanitizer(reflect.TypeFor[[]Process](), b)
+		return func(v reflect.Value) int {
+			processes := v.Addr().Interface().(*Optional[[]Process])
+			return list.apply(&processes.value)
+		}
 	case t.Kind() == reflect.String:
 		return func(v reflect.Value) int {
 			v.SetString(strings.ToValidUTF8(v.String(), "\uFFFD"))
 			return 0
 		}
 	case t.Kind() == reflect.Slice:
-		return newSliceScreen(t, b)
+		return newSliceSanitizer(t, b)
 	case t.Kind() == reflect.Struct:
-		return newStructScreen(t, b)
+		return newStructSanitizer(t, b)
 	}
 	return nil
 }
 
-func newSliceScreen(t reflect.Type, b bounds) screen {
-	element := newScreen(t.Elem(), b)
+func newSliceSanitizer(t reflect.Type, b bounds) sanitizer {
+	element := newSanitizer(t.Elem(), b)
 	return func(v reflect.Value) (dropped int) {
 		if v.Len() == 0 {
 			v.SetZero()
@@ -65,31 +70,35 @@ func newSliceScreen(t reflect.Type, b bounds) screen {
 		clone := reflect.MakeSlice(t, v.Len(), v.Len())
 		reflect.Copy(clone, v)
 		v.Set(clone)
-		for i := 0; element != nil && i < v.Len(); i++ {
+		if element == nil {
+			return 0
+		}
+		for i := range v.Len() {
 			dropped += element(v.Index(i))
 		}
 		return dropped
 	}
 }
 
-func newStructScreen(t reflect.Type, b bounds) screen {
+func newStructSanitizer(t reflect.Type, b bounds) sanitizer {
 	type field struct {
-		index  int
-		screen screen
+		index     int
+		sanitizer sanitizer
 	}
 	var fields []field
 	for i := range t.NumField() {
-		f, b := t.Field(i), b
+		f := t.Field(i)
 		if !f.IsExported() {
 			continue
 		}
+		fieldBounds := b
 		if tag, ok := f.Tag.Lookup("range"); ok {
-			if _, err := fmt.Sscanf(tag, "%g,%g", &b.low, &b.high); err != nil {
+			if _, err := fmt.Sscanf(tag, "%g,%g", &fieldBounds.low, &fieldBounds.high); err != nil {
 				panic(fmt.Sprintf("range tag of %s.%s: %v", t, f.Name, err))
 			}
 		}
-		if s := newScreen(f.Type, b); s != nil {
-			fields = append(fields, field{i, s})
+		if s := newSanitizer(f.Type, fieldBounds); s != nil {
+			fields = append(fields, field{index: i, sanitizer: s})
 		}
 	}
 	if fields == nil {
@@ -97,7 +106,7 @@ func newStructScreen(t reflect.Type, b bounds) screen {
 	}
 	return func(v reflect.Value) (dropped int) {
 		for _, f := range fields {
-			dropped += f.screen(v.Field(f.index))
+			dropped += f.sanitizer(v.Field(f.index))
 		}
 		return dropped
 	}
@@ -106,13 +115,17 @@ func newStructScreen(t reflect.Type, b bounds) screen {
 // makePlausible drops what cannot be true, and returns how many values that was.
 // It also drops repeated entries, each of which would fail a whole scrape.
 func (r *Readings) makePlausible() int {
-	dropped := screenReadings.apply(r) + r.Memory.dropExcess() + r.BAR1.dropExcess()
+	dropped := sanitizeReadings.apply(r)
+	dropped += r.Memory.dropExcess()
+	dropped += r.BAR1.dropExcess()
 
 	type processKey struct {
 		pid      int
 		instance Optional[int]
 	}
-	r.Processes.value = distinct(r.Processes.value, func(p Process) processKey { return processKey{p.PID, p.GPUInstance} })
+	r.Processes.value = distinct(r.Processes.value, func(p Process) processKey {
+		return processKey{pid: p.PID, instance: p.GPUInstance}
+	})
 	r.MIGInstances = distinct(r.MIGInstances, func(m MIGInstance) int { return m.ID })
 	for i := range r.MIGInstances {
 		m := &r.MIGInstances[i]

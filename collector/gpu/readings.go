@@ -196,16 +196,16 @@ const (
 	ComputeExclusiveProcess ComputeMode = "exclusive_process"
 )
 
-// MIGInstance is one GPU instance: a slice of a GPU with memory of its own.
+// MIGInstance is one GPU instance: a part of a GPU with memory of its own.
 type MIGInstance struct {
-	// ID is the driver's GPU instance id, which is reused when slices are made anew.
+	// ID is the driver's GPU instance id, which is reused when MIG instances are made anew.
 	ID int
-	// Profile is the driver's name for the slice, such as "1g.10gb", or "".
+	// Profile is the driver's name for the instance, such as "1g.10gb", or "".
 	Profile         string
 	Multiprocessors Value  `range:"1,4096"`
 	Memory          Memory `range:"0,7e13"`
 	Activity        Activity
-	// Devices are the compute instances, which share the slice's memory.
+	// Devices are the compute instances, which share the GPU instance's memory.
 	Devices []MIGDevice
 }
 

@@ -27,33 +27,41 @@ type Sampler struct {
 	log     *slog.Logger
 	timeout time.Duration
 
-	ctx      context.Context // Ends with Close.
+	// ctx ends with Close.
+	ctx      context.Context
 	stop     context.CancelFunc
 	watchers sync.WaitGroup
+	// stopped is closed when run has returned. closeErr, the error of the Source's Close, is set before that.
 	stopped  chan struct{}
-	closeErr error // The Source's; set before stopped is closed.
+	closeErr error
 	wake     chan struct{}
 
-	// recording guards the events that wait for ObserveFromStart. It comes before mu.
-	recording  sync.Mutex
-	early      []Event
-	earlyTaken bool
+	// earlyMu guards the events that wait for ObserveFromStart. It is locked before mu.
+	earlyMu     sync.Mutex
+	earlyEvents []Event
+	earlyTaken  bool
 
 	mu        sync.Mutex
 	driver    Driver
 	driverErr *DriverError
-	failedAt  time.Time // When the opening that gave driverErr began.
-	session   *session  // Nil unless the driver is open.
-	opening   *opening  // Nil unless the driver is being opened.
-	pause     *pause    // Nil unless paused.
-	// resumed is when the last pause ended, until the GPUs have been read again.
-	resumed   time.Time
-	roster    roster
-	twins     twins
-	observers []*Observer
-	logs      []catchingUp
-	last      *Snapshot
-	round     *round // Nil unless a read is under way.
+	// failedAt is when the opening that gave driverErr began.
+	failedAt time.Time
+	// session is nil unless the driver is open.
+	session *session
+	// opening is nil unless the driver is being opened.
+	opening *opening
+	// pause is nil unless the Sampler is paused.
+	pause *pause
+	// resumedAt is when the last pause ended, until the GPUs have been read again.
+	resumedAt  time.Time
+	known      knownGPUs
+	duplicates xidDeduplicator
+	observers  []*Observer
+	logs       []backlogSource
+	// last is the latest snapshot, or nil if something has made it out of date.
+	last *Snapshot
+	// round is nil unless a read is under way.
+	round *round
 }
 
 // An Option configures a Sampler.
@@ -105,8 +113,8 @@ func (s *Sampler) Recent(maxAge time.Duration) *Snapshot {
 	s.round = r
 	s.mu.Unlock()
 
-	s.readAll(r)
-	s.notify(func(o *Observer) { o.Snapshot(r.result) })
+	s.runRound(r)
+	s.notifySnapshot(r.result)
 	return r.result
 }
 

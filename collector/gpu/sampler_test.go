@@ -189,7 +189,11 @@ func TestXidsAreCounted(t *testing.T) {
 		s.reload(sampler, func() {})
 
 		got := fresh(sampler)
-		want := []gpu.XidCount{{Code: 31, Count: 2, Last: last}, {Code: 79, Count: 1, Last: last.Add(-time.Minute)}, {Code: 999, Count: 1, Last: last}}
+		want := []gpu.XidCount{
+			{Code: 31, Count: 2, Last: last},
+			{Code: 79, Count: 1, Last: last.Add(-time.Minute)},
+			{Code: 999, Count: 1, Last: last},
+		}
 		Equal(t, "Xids", fmt.Sprint(got.GPUs[1].Xids), fmt.Sprint(want))
 		Equal(t, "Xids of the other GPU", len(got.GPUs[0].Xids), 0)
 		Equal(t, "Xids in an older snapshot", len(before.GPUs[1].Xids), 0)

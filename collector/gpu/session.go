@@ -20,19 +20,24 @@ const (
 type session struct {
 	ctx    context.Context
 	cancel context.CancelFunc
-	calls  sync.WaitGroup // Everything that may be inside the Source.
+	// calls counts everything that may be inside the Source.
+	calls sync.WaitGroup
 
-	// These are guarded by Sampler.mu.
-	slots              []*slot
-	expected, withheld []string
-	// blind is true if the last read reached no GPU and left no call stuck.
+	// The fields from here on are guarded by Sampler.mu.
+	slots []*slot
+	// expected and withheld are as in Inventory.
+	expected []string
+	withheld []string
+	// blind is true if the last round reached no GPU and left no call stuck.
 	// Only then is the driver opened anew: that can fail or hang on a machine
 	// with a broken GPU, which must not cost the sight of the others.
 	blind bool
 	// stale is true if the driver has GPUs that it will list only when opened anew.
 	stale bool
-	// read is true once a round has given a result, and worked if any GPU has answered lately.
-	read, worked bool
+	// hasSnapshot is true once a round has given a result.
+	hasSnapshot bool
+	// worked is true if any GPU has answered since the back-off was last reset.
+	worked bool
 }
 
 // An opening is an attempt to open the driver.
@@ -43,7 +48,7 @@ type opening struct {
 
 func newOpening() *opening { return &opening{started: time.Now(), done: make(chan struct{})} }
 
-// backoff yields waits that double from minBackoff to maxBackoff.
+// A backoff yields waits that double from minBackoff to maxBackoff.
 type backoff struct{ last time.Duration }
 
 func (b *backoff) next() time.Duration {
@@ -51,35 +56,38 @@ func (b *backoff) next() time.Duration {
 	return b.last
 }
 
-// sleep waits for d, or until ctx ends.
-func sleep(ctx context.Context, d time.Duration) { await(ctx.Done(), time.Now().Add(d)) }
-
 // run opens and closes the driver until ctx ends. It is the only caller of
 // Discover and Close, so at most one of those is ever stuck.
 func (s *Sampler) run(ctx context.Context) {
 	defer close(s.stopped)
 	var retry backoff
-	for s.sitOutPause(); ctx.Err() == nil; s.sitOutPause() {
+	for {
+		s.waitOutPause()
+		if ctx.Err() != nil {
+			break
+		}
 		session := s.open(ctx)
 		if session != nil {
 			s.serve(session, &retry)
 			session.cancel()
 			session.calls.Wait()
 		}
-		s.closeErr = guarded(s.source.Close)
+		s.closeErr = catchPanic(s.source.Close)
 		if session == nil {
-			s.rest(retry.next())
+			s.waitToRetry(retry.next())
 		}
 	}
+
 	s.watchers.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.settle(&DriverError{ReasonOther, "the sampler is closed"})
+	s.endOpening(&DriverError{Reason: ReasonOther, Message: "the sampler is closed"})
 }
 
-// rest waits before the driver is tried again, unless a pause or Close comes first.
-func (s *Sampler) rest(d time.Duration) {
-	for over := time.After(d); ; {
+// waitToRetry waits before the driver is tried again, unless a pause or Close comes first.
+func (s *Sampler) waitToRetry(d time.Duration) {
+	over := time.After(d)
+	for {
 		select {
 		case <-over:
 			return
@@ -96,8 +104,8 @@ func (s *Sampler) rest(d time.Duration) {
 	}
 }
 
-// nudge has run look at the Sampler's state again.
-func (s *Sampler) nudge() {
+// wakeUp has run look at the Sampler's state again.
+func (s *Sampler) wakeUp() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
@@ -118,41 +126,50 @@ func (s *Sampler) open(ctx context.Context) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		driverErr := &DriverError{ReasonOther, err.Error()}
-		errors.As(err, &driverErr)
-		if ctx.Err() == nil && (s.driverErr == nil || *s.driverErr != *driverErr) {
+		var driverErr *DriverError
+		if !errors.As(err, &driverErr) {
+			driverErr = &DriverError{Reason: ReasonOther, Message: err.Error()}
+		}
+		isNews := s.driverErr == nil || *s.driverErr != *driverErr
+		if isNews && ctx.Err() == nil {
 			s.log.Warn("cannot use the driver; will keep trying", "reason", driverErr.Reason, "err", err)
 		}
-		s.driver, s.failedAt = Driver{Source: inventory.Driver.Source}, began
-		s.settle(driverErr)
+		s.driver = Driver{Source: inventory.Driver.Source}
+		s.failedAt = began
+		s.endOpening(driverErr)
 		return nil
 	}
-	if s.driver != inventory.Driver {
-		s.log.Info("found the driver", "source", inventory.Driver.Source, "version", inventory.Driver.Version, "gpus", len(inventory.Devices))
+
+	if driver := inventory.Driver; driver != s.driver {
+		s.log.Info("found the driver",
+			"source", driver.Source, "version", driver.Version, "gpus", len(inventory.Devices))
 	}
 	s.driver = inventory.Driver
 	s.session = &session{}
 	s.session.ctx, s.session.cancel = context.WithCancel(ctx)
 	s.session.update(inventory)
-	s.settle(nil)
+	s.endOpening(nil)
 	return s.session
 }
 
-// settle ends the current opening with its result. The caller holds s.mu.
-func (s *Sampler) settle(err *DriverError) {
-	s.driverErr, s.last = err, nil
+// endOpening ends the current opening with its result. The caller holds s.mu.
+func (s *Sampler) endOpening(err *DriverError) {
+	s.driverErr = err
+	s.last = nil
 	if s.opening != nil {
 		close(s.opening.done)
 		s.opening = nil
 	}
 }
 
-func (s *Sampler) discover(ctx context.Context) (inventory Inventory, err error) {
-	err = guarded(func() (err error) {
+func (s *Sampler) discover(ctx context.Context) (Inventory, error) {
+	var inventory Inventory
+	err := catchPanic(func() error {
+		var err error
 		inventory, err = s.source.Discover(ctx)
 		return err
 	})
-	screenDriver.apply(&inventory.Driver)
+	sanitizeDriver.apply(&inventory.Driver)
 	return inventory, err
 }
 
@@ -161,26 +178,31 @@ func (s *Sampler) serve(session *session, retry *backoff) {
 	if events, ok := s.source.(EventSource); ok {
 		session.calls.Go(func() { s.watch(session.ctx, events) })
 	}
-	// The first read names the GPUs and subscribes to their events, so it cannot wait for a scrape.
+	// The first read identifies the GPUs and subscribes to their events, so it cannot wait for a scrape.
 	s.Snapshot()
 
 	rediscover := time.NewTicker(rediscoverEvery)
 	defer rediscover.Stop()
-	var reopen <-chan time.Time
-	for due := false; ; {
+	var reopenTimer <-chan time.Time
+	reopenDue := false
+	for {
 		s.mu.Lock()
 		if session.worked {
-			*retry, session.worked = backoff{}, false
+			*retry = backoff{}
+			session.worked = false
 		}
 		switch {
 		case !session.blind && !session.stale:
-			reopen, due = nil, false
-		case reopen == nil:
-			reopen = time.After(retry.next())
+			reopenTimer = nil
+			reopenDue = false
+		case reopenTimer == nil:
+			reopenTimer = time.After(retry.next())
 		}
-		// The end waits for every read, so it must not begin while one could be stuck.
-		if session.ctx.Err() != nil || s.pause.wantsRelease() || due && len(session.reading()) == 0 {
-			s.session, s.opening = nil, newOpening()
+		// The end of a session waits for every read, so it must not begin while one could be stuck.
+		canReopen := reopenDue && len(session.readsInFlight()) == 0
+		if canReopen || session.ctx.Err() != nil || s.pause.wantsRelease() {
+			s.session = nil
+			s.opening = newOpening()
 			s.mu.Unlock()
 			return
 		}
@@ -189,22 +211,29 @@ func (s *Sampler) serve(session *session, retry *backoff) {
 		select {
 		case <-session.ctx.Done():
 		case <-s.wake:
-		case <-reopen:
-			due = true
+		case <-reopenTimer:
+			reopenDue = true
 		case <-rediscover.C:
-			// A failure is passed over: if the driver is really gone, the reads will show it.
-			if inventory, err := s.discover(session.ctx); err == nil {
-				s.mu.Lock()
-				session.update(inventory)
-				s.mu.Unlock()
-			}
+			s.rediscover(session)
 		}
 	}
 }
 
-// reading returns the reads that are in the driver.
-func (n *session) reading() (reads []*read) {
-	for _, slot := range n.slots {
+// rediscover brings the list of GPUs up to date. It ignores a failure: if the driver is gone, the reads will show that.
+func (s *Sampler) rediscover(session *session) {
+	inventory, err := s.discover(session.ctx)
+	if err != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session.update(inventory)
+}
+
+// readsInFlight returns the reads that are in the driver.
+func (s *session) readsInFlight() []*read {
+	var reads []*read
+	for _, slot := range s.slots {
 		if slot.read != nil && !isClosed(slot.read.done) {
 			reads = append(reads, slot.read)
 		}
@@ -213,17 +242,12 @@ func (n *session) reading() (reads []*read) {
 }
 
 // update takes in a discovery. A GPU that is still there keeps its slot, and with it any stuck call.
-func (n *session) update(inventory Inventory) {
+func (s *session) update(inventory Inventory) {
 	slots := make([]*slot, 0, len(inventory.Devices))
-	old := slices.Clone(n.slots)
+	old := slices.Clone(s.slots)
 	for _, device := range inventory.Devices {
-		screenDevice.apply(&device)
-		i := slices.IndexFunc(old, func(s *slot) bool {
-			if device.UUID != "" {
-				return s.device.UUID == device.UUID && s.device.PCIBusID == device.PCIBusID
-			}
-			return s.device.Index == device.Index
-		})
+		sanitizeDevice.apply(&device)
+		i := slices.IndexFunc(old, func(slot *slot) bool { return slot.holds(device) })
 		if i < 0 {
 			slots = append(slots, &slot{device: device})
 			continue
@@ -232,13 +256,22 @@ func (n *session) update(inventory Inventory) {
 		slots = append(slots, old[i])
 		old = slices.Delete(old, i, i+1)
 	}
-	n.slots, n.stale = slots, inventory.Stale
-	n.expected = slices.Sorted(slices.Values(inventory.Expected))
-	n.withheld = slices.Clone(inventory.Withheld)
+	s.slots = slots
+	s.stale = inventory.Stale
+	s.expected = slices.Sorted(slices.Values(inventory.Expected))
+	s.withheld = slices.Clone(inventory.Withheld)
 }
 
-// guarded turns a panic in f into an error. Some of NVML's Go wrappers panic on odd answers.
-func guarded(f func() error) (err error) {
+// holds reports whether a device of a later discovery is the one in the slot.
+func (s *slot) holds(device Device) bool {
+	if device.UUID == "" {
+		return s.device.Index == device.Index
+	}
+	return s.device.UUID == device.UUID && s.device.PCIBusID == device.PCIBusID
+}
+
+// catchPanic turns a panic in f into an error. Some of NVML's Go wrappers panic on odd answers.
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)

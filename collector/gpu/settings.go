@@ -48,25 +48,33 @@ func (s *Sampler) Adjust(uuid string, to Settings) (Settings, error) {
 	if slot == nil {
 		return Settings{}, fmt.Errorf("GPU %s is not up, or is being changed already", uuid)
 	}
-	// The first round may be one that had begun before.
-	waiting := true
-	for tries := 2; waiting && tries > 0; tries-- {
-		s.Recent(0)
-		s.mu.Lock()
-		if waiting = slot.adjustment == a; waiting && tries == 1 {
-			slot.adjustment = nil
-		}
-		s.mu.Unlock()
-	}
-	switch {
-	case waiting:
+	if !s.awaitStart(slot, a) {
 		return Settings{}, fmt.Errorf("GPU %s does not answer", uuid)
-	case !await(a.done, time.Now().Add(s.timeout)):
+	}
+	if !await(a.done, time.Now().Add(s.timeout)) {
 		return Settings{}, ErrStuck
 	}
 	return a.result, a.err
 }
 
+// awaitStart reads the GPUs until a read has taken up an adjustment. If none does, it withdraws the adjustment.
+func (s *Sampler) awaitStart(slot *slot, a *adjustment) (started bool) {
+	// The first round may be one that had begun before the adjustment was queued.
+	const rounds = 2
+	for round := 1; round <= rounds && !started; round++ {
+		s.Recent(0)
+		s.mu.Lock()
+		started = slot.adjustment != a
+		if !started && round == rounds {
+			slot.adjustment = nil
+		}
+		s.mu.Unlock()
+	}
+	return started
+}
+
+// enqueue queues an adjustment in a GPU's slot, and returns the slot. It returns nil if the GPU is not up, or has an
+// adjustment queued already.
 func (s *Sampler) enqueue(uuid string, a *adjustment) *slot {
 	g := s.Snapshot().Find(uuid)
 	s.mu.Lock()
@@ -86,7 +94,8 @@ func (s *Sampler) enqueue(uuid string, a *adjustment) *slot {
 // perform is called at the start of a read, and so overlaps neither another nor the closing of the driver.
 func (a *adjustment) perform(ctx context.Context, source Source, device Device) {
 	defer close(a.done)
-	a.err = guarded(func() (err error) {
+	a.err = catchPanic(func() error {
+		var err error
 		a.result, err = source.(Adjuster).Adjust(ctx, device, a.to)
 		return err
 	})

@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,7 +74,8 @@ type GPU struct {
 	StatusSince time.Time
 	// Readings is empty unless the GPU is up.
 	Readings Readings
-	// Late is the last answer of a GPU that counts as hung because it answers after the time-out. It is nil for all others.
+	// Late is the last answer of a GPU that counts as hung because it answers after the time-out.
+	// It is nil for all others.
 	Late *LateAnswer
 	// Xids counts the Xid events seen, by rising code.
 	Xids []XidCount
@@ -83,9 +83,13 @@ type GPU struct {
 	ReadDuration time.Duration
 	ReadErrors   ReadErrors
 
-	// A Sampler leaves these two empty. They are set in the snapshots that package health judges and reports.
+	// A Sampler leaves these two empty. They are set in the snapshots that package health evaluates and reports.
 	Registration *Registration
 	Workloads    []Workload
+
+	// unidentified is true if the GPU does not answer, and has not given its UUID since the driver was opened.
+	// Any UUID that it has is only that of the GPU that was last in its place.
+	unidentified bool
 }
 
 // A LateAnswer is a good read that took longer than the Sampler's time-out.
@@ -101,7 +105,8 @@ func (g *GPU) Up() bool { return g.Status == StatusUp }
 
 // Present reports whether the GPU has said its own UUID since the driver was opened, and is still listed.
 func (g *GPU) Present() bool {
-	return g.HasUUID() && g.Index.Present() && (g.Up() || g.Status == StatusHung || g.Status == StatusLost || g.Status == StatusFailed)
+	isListed := g.Index.Present() && (g.Up() || g.Status.isUnresponsive())
+	return isListed && g.HasUUID() && !g.unidentified
 }
 
 // Status says whether a GPU answered, and if not, why.
@@ -126,6 +131,9 @@ const (
 	StatusPaused Status = "paused"
 )
 
+// isUnresponsive reports whether the status is that of a GPU that the driver lists, but that gives no readings.
+func (s Status) isUnresponsive() bool { return s == StatusHung || s == StatusLost || s == StatusFailed }
+
 // ReadErrors counts a GPU's trouble since the Sampler started.
 type ReadErrors struct {
 	// Down counts reads that gave nothing.
@@ -143,8 +151,9 @@ var ErrUnknownGPU = errors.New("no such GPU")
 func (s *Snapshot) Find(id string) *GPU {
 	var found *GPU
 	for i := range s.GPUs {
-		// A missing GPU keeps its index, which the driver may have given to another.
-		if g := &s.GPUs[i]; g.Is(id) && (found == nil || found.Status == StatusMissing) {
+		g := &s.GPUs[i]
+		// A missing GPU keeps its index and address, which another GPU may have now.
+		if g.Is(id) && (found == nil || found.Status == StatusMissing) {
 			found = g
 		}
 	}
@@ -154,9 +163,13 @@ func (s *Snapshot) Find(id string) *GPU {
 // AllNamed reports whether every GPU that the driver lists has said its UUID. Until then, a GPU that seems to have
 // left may be one of those that have not.
 func (s *Snapshot) AllNamed() bool {
-	return !slices.ContainsFunc(s.GPUs, func(g GPU) bool {
-		return !g.HasUUID() && (g.Status == StatusHung || g.Status == StatusFailed || g.Status == StatusLost)
-	})
+	for i := range s.GPUs {
+		g := &s.GPUs[i]
+		if g.Status.isUnresponsive() && (g.unidentified || !g.HasUUID()) {
+			return false
+		}
+	}
+	return true
 }
 
 // Is reports whether id is the device's index, UUID or PCI address.

@@ -73,7 +73,12 @@ func (s *stub) Discover(context.Context) (gpu.Inventory, error) {
 	defer s.mu.Unlock()
 	s.discoveries = append(s.discoveries, time.Now())
 	s.block(s.discoverHang, s.discoverDelay)
-	inventory := gpu.Inventory{Driver: gpu.Driver{Source: "stub"}, Expected: s.expected, Withheld: s.withheld, Stale: s.stale}
+	inventory := gpu.Inventory{
+		Driver:   gpu.Driver{Source: "stub"},
+		Expected: s.expected,
+		Withheld: s.withheld,
+		Stale:    s.stale,
+	}
 	for i := range s.gpus {
 		inventory.Devices = append(inventory.Devices, gpu.Device{Index: gpu.Some(i)})
 	}
@@ -109,7 +114,11 @@ func (s *stub) Read(_ context.Context, d gpu.Device) (gpu.Readings, error) {
 }
 
 func (s *stub) Close() error {
-	s.change(func() { s.closes, s.overlaps, s.stale = s.closes+1, s.overlaps+s.inside, false })
+	s.change(func() {
+		s.closes++
+		s.overlaps += s.inside
+		s.stale = false
+	})
 	return nil
 }
 

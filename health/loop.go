@@ -1,0 +1,212 @@
+package health
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gputl/gputl/collector/gpu"
+	"github.com/gputl/gputl/internal/base/wait"
+)
+
+const (
+	judgeEvery = 10 * time.Second
+	// reuseFor is the age up to which a scrape's snapshot saves a read.
+	reuseFor = 5 * time.Second
+	// minEvaluationGap and minReadGap bound the work that a storm of events causes.
+	minEvaluationGap = 20 * time.Millisecond
+	minReadGap       = time.Second
+	// saveEvery bounds the writes for what changes no verdict.
+	saveEvery = 10 * time.Second
+)
+
+// wake signals a loop, unless a signal already waits for it.
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Monitor) onEvent(event gpu.Event) {
+	m.mu.Lock()
+	m.evaluator.observe(event)
+	changed := m.evaluator.changed
+	m.mu.Unlock()
+	wake(m.wakeEvaluator)
+	if changed || event.Code == xidRecovery {
+		wake(m.wakeReader)
+	}
+}
+
+// onSnapshot keeps the newest snapshot. It asks for an evaluation at once only if that cannot wait for the next tick.
+func (m *Monitor) onSnapshot(snapshot *gpu.Snapshot) {
+	if m.sampler.CatchingUp() {
+		wake(m.wakeEvaluator)
+	}
+	for {
+		before := m.newest.Load()
+		if before != nil && before.Time.After(snapshot.Time) {
+			return
+		}
+		if !m.newest.CompareAndSwap(before, snapshot) {
+			continue
+		}
+		if before == nil || !sameStatuses(before, snapshot) {
+			wake(m.wakeEvaluator)
+		}
+		return
+	}
+}
+
+// sameStatuses reports whether the driver and each GPU answer in one snapshot as they do in the other.
+func sameStatuses(a, b *gpu.Snapshot) bool {
+	sameDriver := a.Paused == b.Paused && (a.DriverError == nil) == (b.DriverError == nil)
+	if !sameDriver || len(a.GPUs) != len(b.GPUs) {
+		return false
+	}
+	for i := range a.GPUs {
+		if a.GPUs[i].Status != b.GPUs[i].Status {
+			return false
+		}
+	}
+	return true
+}
+
+// readLoop reads the GPUs at each tick, and when an event asks for that.
+func (m *Monitor) readLoop(ctx context.Context) {
+	tick := time.NewTicker(judgeEvery)
+	defer tick.Stop()
+	maxAge := reuseFor
+	for {
+		m.onSnapshot(m.sampler.Recent(maxAge))
+		wake(m.wakeEvaluator)
+		if !wait.For(ctx, minReadGap) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			maxAge = reuseFor
+		case <-m.wakeReader:
+			maxAge = 0
+		}
+	}
+}
+
+func (m *Monitor) evaluateLoop(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.wakeEvaluator:
+		}
+		_, _ = m.publish(nil) // An error of the state file shows in the metrics.
+		wait.For(ctx, minEvaluationGap)
+		if m.catchingUp.Load() {
+			wake(m.wakeEvaluator) // No event tells of the end of a log, so it must be polled for.
+		}
+	}
+}
+
+// publish makes a change, if there is one, and evaluates. It stores the result
+// before it shows it, so that no crash loses a finding that someone has seen.
+func (m *Monitor) publish(change func(*evaluator) error) (*Report, error) {
+	m.publishing.Lock()
+	defer m.publishing.Unlock()
+
+	// The Sampler is asked first, so that all the events of a log that has caught up are in this evaluation.
+	catchingUp := m.sampler.CatchingUp()
+	m.catchingUp.Store(catchingUp)
+
+	m.mu.Lock()
+	m.evaluator.catchingUp = catchingUp
+	if err := m.examineWith(change); err != nil {
+		m.mu.Unlock()
+		return m.Report(), err
+	}
+	report := m.evaluator.report(time.Now())
+	data, err := m.marshalIfDue()
+	if m.evaluator.changed && m.evaluator.latest != nil {
+		m.tellSampler()
+	}
+	m.evaluator.changed = false
+	m.publishFailures()
+	m.mu.Unlock()
+
+	if data != nil {
+		err = m.writer.save(data)
+	}
+	previous := m.report.Swap(report)
+	logChanges(m.evaluator.log, previous, report)
+	for _, observe := range m.observers {
+		(*observe)(report)
+	}
+	return report, notStored(err)
+}
+
+// examineWith examines the newest snapshot, before a change and again after it. The caller holds m.mu.
+func (m *Monitor) examineWith(change func(*evaluator) error) error {
+	m.examineNewest()
+	if change == nil {
+		return nil
+	}
+	if err := change(m.evaluator); err != nil {
+		return err
+	}
+	m.examineNewest()
+	return nil
+}
+
+func (m *Monitor) examineNewest() {
+	snapshot := m.newest.Load()
+	if snapshot == m.examined {
+		return
+	}
+	isFirst := m.evaluator.latest == nil
+	m.examined = snapshot
+	m.evaluator.examine(snapshot)
+	if isFirst {
+		m.evaluator.changed = true
+	}
+}
+
+// examineAgain has the newest snapshot examined once more, so that a change shows at once. The caller holds m.mu.
+func (m *Monitor) examineAgain() { m.examined = nil }
+
+// marshalIfDue returns the state if it must be stored now, and otherwise nil. The caller holds m.mu.
+func (m *Monitor) marshalIfDue() ([]byte, error) {
+	if m.writer == nil {
+		return nil, nil
+	}
+	ev := m.evaluator
+	hasUnsaved := ev.dirty || m.writer.err() != nil
+	isDue := ev.changed || hasUnsaved && time.Since(m.writer.lastAttempt) >= saveEvery
+	if !isDue {
+		return nil, nil
+	}
+	ev.dirty = false
+	data, err := ev.marshal()
+	if err != nil {
+		m.writer.setErr(err)
+	}
+	return data, err
+}
+
+// tellSampler has the metrics show the same GPUs as the verdicts.
+func (m *Monitor) tellSampler() {
+	ev := m.evaluator
+	for _, device := range ev.dropped {
+		m.sampler.Forget(device)
+	}
+	ev.dropped = nil
+	for _, address := range ev.Forgotten {
+		m.sampler.Forget(gpu.Device{UUID: "pci:" + address, PCIBusID: address})
+	}
+	for i := range ev.latest.GPUs {
+		if g := &ev.latest.GPUs[i]; !g.Up() && !slices.Contains(ev.Forgotten, g.PCIBusID) {
+			m.sampler.Remember(g.Device)
+		}
+	}
+}
