@@ -19,18 +19,38 @@ func (ev *evaluator) byUUID(uuid string) *record {
 }
 
 // byAddress returns the record of the GPU in a slot, or nil.
-// A missing GPU keeps its address, but gives way to another GPU that has the address now.
+// A GPU that is missing or has not given its UUID keeps its old address, so two records can have the same one.
 func (ev *evaluator) byAddress(address string) *record {
 	var found *record
 	for _, r := range ev.GPUs {
 		if address == "" || r.Device.PCIBusID != address {
 			continue
 		}
-		if found == nil || found.isMissing() && r.Device.HasUUID() && !r.isMissing() {
+		if found == nil || ev.hasBetterClaim(r, found) {
 			found = r
 		}
 	}
 	return found
+}
+
+// hasBetterClaim reports whether a GPU is more likely than another to be at the address that both records have.
+func (ev *evaluator) hasBetterClaim(r, other *record) bool {
+	if !r.Device.HasUUID() || !other.Device.HasUUID() {
+		return false
+	}
+	if ev.isPresent(r) {
+		return true
+	}
+	// Before the first snapshot, the stored findings tell which of the two was there last.
+	return other.isMissing() && !r.isMissing()
+}
+
+func (ev *evaluator) isPresent(r *record) bool {
+	if ev.latest == nil {
+		return false
+	}
+	g := ev.latest.Find(r.Device.UUID)
+	return g != nil && g.Present()
 }
 
 func (r *record) isMissing() bool { return r.find(presence, string(gpu.StatusMissing)) != nil }

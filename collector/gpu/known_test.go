@@ -82,6 +82,13 @@ func TestIdentityAcrossADriverLoad(t *testing.T) {
 			},
 			"0:GPU-new:up 0:GPU-a:missing 1:GPU-b:up 2:GPU-c:failed",
 		},
+		"a GPU is not assumed by its index if another has its address": {
+			func(s *stub) {
+				s.gpus[0].idErr = errUnknown
+				s.gpus[1].id.PCIBusID = address(0)
+			},
+			"0:index:0:failed 0:GPU-a:missing 1:GPU-b:up 2:GPU-c:up",
+		},
 		"a GPU went to a virtual machine": {
 			func(s *stub) { s.gpus, s.withheld = slices.Delete(s.gpus, 1, 2), []string{address(1)} },
 			"0:GPU-a:up 1:GPU-c:up",

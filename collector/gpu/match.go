@@ -28,6 +28,11 @@ func (l *driverList) hasOwnUUID(i int) bool {
 	return uuid != "" && !slices.ContainsFunc(l.devices[:i], func(earlier Device) bool { return earlier.UUID == uuid })
 }
 
+func (l *driverList) hasAddress(address string) bool {
+	isThere := func(device Device) bool { return device.PCIBusID == address }
+	return address != "" && slices.ContainsFunc(l.devices, isThere)
+}
+
 // compare asks package identity what has become of the known GPUs.
 func (k *knownGPUs) compare(list driverList) identity.Result {
 	known := make([]identity.Known, 0, usualMaxGPUs)
@@ -76,7 +81,7 @@ func (k *knownGPUs) match(list driverList) (listed, missing []*record) {
 	}
 	for i, device := range list.devices {
 		if listed[i] == nil {
-			listed[i] = unmatched.takeUnidentified(device)
+			listed[i] = unmatched.takeUnidentified(device, list)
 		}
 	}
 
@@ -138,10 +143,13 @@ func (u *unmatchedRecords) takeIdentified(device Device) *record {
 
 // takeUnidentified returns the record of a device that has given no UUID. The device is assumed to be the GPU that was
 // last at its address or, if it has no address, at its index.
-func (u *unmatchedRecords) takeUnidentified(device Device) *record {
+func (u *unmatchedRecords) takeUnidentified(device Device, list driverList) *record {
 	assumed := u.takeAt(device.PCIBusID)
 	if device.PCIBusID == "" {
-		assumed = u.take(func(r *record) bool { return r.device.Index == device.Index })
+		// A GPU whose address another has now is not assumed: the other's events would seem to be its own.
+		assumed = u.take(func(r *record) bool {
+			return r.device.Index == device.Index && !list.hasAddress(r.device.PCIBusID)
+		})
 	}
 	if assumed == nil {
 		assumed = &record{}

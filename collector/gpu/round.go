@@ -98,7 +98,8 @@ func (s *Sampler) listDevices(session *session, slots []*slot) driverList {
 	}
 	for i, slot := range slots {
 		list.devices[i] = slot.device
-		if slot.device.UUID == "" && slot.read.status(s.timeout).isUnresponsive() {
+		status := slot.read.status(s.timeout)
+		if slot.device.UUID == "" && (status.isUnresponsive() || status == StatusNoDriver) {
 			list.complete = false
 		}
 	}

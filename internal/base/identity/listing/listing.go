@@ -16,8 +16,13 @@ func Of(snapshot *gpu.Snapshot) identity.Listing {
 		Withheld:   snapshot.Withheld,
 	}
 	for i := range snapshot.GPUs {
-		if g := &snapshot.GPUs[i]; g.Present() {
+		g := &snapshot.GPUs[i]
+		if g.Present() {
 			listing.Identified = append(listing.Identified, identity.GPU{UUID: g.UUID, Address: g.PCIBusID})
+		}
+		// While the driver is being unloaded, some GPUs may still answer. The others have not left the machine.
+		if g.Status == gpu.StatusNoDriver {
+			listing.Complete = false
 		}
 	}
 	return listing
