@@ -76,7 +76,7 @@ var binaryFormats = map[string]string{
 const (
 	gzipStart = "\x1f\x8b"
 	// bufferBytes is how much is read from a file at a time.
-	bufferBytes = 256 << 10
+	bufferBytes = 64 << 10
 )
 
 // scan reads a file to its end, and unpacks it if it is gzipped.
