@@ -11,7 +11,7 @@ import (
 // updateInventory brings the records in line with the GPUs that are there.
 // Package identity decides which GPU is which.
 func (ev *evaluator) updateInventory(snapshot *gpu.Snapshot) {
-	result := identity.Compare(ev.knownGPUs(), listing.Of(snapshot))
+	result := ev.compareWithRecords(snapshot)
 	if result.OtherMachine && slices.ContainsFunc(ev.GPUs, (*record).wasSeen) {
 		ev.Forgotten = nil // Those were the slots of the other machine.
 	}
@@ -31,15 +31,16 @@ func (ev *evaluator) updateInventory(snapshot *gpu.Snapshot) {
 	ev.expectRegistered()
 }
 
-func (ev *evaluator) knownGPUs() []identity.Known {
-	known := make([]identity.Known, 0, len(ev.GPUs))
+// compareWithRecords asks package identity what has become of the GPUs that have a record.
+func (ev *evaluator) compareWithRecords(snapshot *gpu.Snapshot) identity.Result {
+	known := make([]identity.Known, 0, identity.UsualMaxGPUs)
 	for _, r := range ev.GPUs {
 		if r.Device.HasUUID() {
 			g := identity.GPU{UUID: r.Device.UUID, Address: r.Device.PCIBusID}
 			known = append(known, identity.Known{GPU: g, Provisional: r.provisional})
 		}
 	}
-	return known
+	return identity.Compare(known, listing.Of(snapshot))
 }
 
 // wasSeen reports whether the record is of a GPU that is known to have been in this machine.

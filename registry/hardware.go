@@ -53,7 +53,7 @@ func listedDevice(snapshot *gpu.Snapshot, uuid string) gpu.Device {
 
 // compare asks package identity what has become of the GPUs that the state knows.
 func (s *state) compare(listed identity.Listing) identity.Result {
-	known := make([]identity.Known, 0, 16) // A constant size keeps it off the heap.
+	known := make([]identity.Known, 0, identity.UsualMaxGPUs)
 	for i := range s.GPUs {
 		device := &s.GPUs[i].Device
 		known = append(known, identity.Known{

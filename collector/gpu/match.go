@@ -7,9 +7,6 @@ import (
 	"github.com/gputl/gputl/internal/base/identity"
 )
 
-// usualMaxGPUs is the capacity of lists that then need no allocation on most machines.
-const usualMaxGPUs = 16
-
 // A driverList is what one round knows of the GPUs that the driver lists.
 type driverList struct {
 	// devices has no UUID for those that have not given one.
@@ -35,13 +32,13 @@ func (l *driverList) hasAddress(address string) bool {
 
 // compare asks package identity what has become of the known GPUs.
 func (k *knownGPUs) compare(list driverList) identity.Result {
-	known := make([]identity.Known, 0, usualMaxGPUs)
+	known := make([]identity.Known, 0, identity.UsualMaxGPUs)
 	for _, r := range k.records {
 		if r.device.HasUUID() {
 			known = append(known, identity.Known{GPU: r.device.identity(), Provisional: r.provisional})
 		}
 	}
-	identified := make([]identity.GPU, 0, usualMaxGPUs)
+	identified := make([]identity.GPU, 0, identity.UsualMaxGPUs)
 	for i := range list.devices {
 		if list.hasOwnUUID(i) {
 			identified = append(identified, list.devices[i].identity())

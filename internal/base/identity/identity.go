@@ -6,6 +6,10 @@ package identity
 
 import "slices"
 
+// UsualMaxGPUs is a capacity for lists of GPUs that is enough on most machines. A list that is made with a constant
+// capacity can stay off the heap.
+const UsualMaxGPUs = 16
+
 // A GPU is a UUID in a slot.
 type GPU struct {
 	UUID string

@@ -9,21 +9,22 @@ import (
 
 // Of returns what a snapshot says of the machine's GPUs.
 func Of(snapshot *gpu.Snapshot) identity.Listing {
+	// This function is small enough to be inlined, so the list can be on its caller's stack.
+	return fill(make([]identity.GPU, 0, identity.UsualMaxGPUs), snapshot)
+}
+
+func fill(identified []identity.GPU, snapshot *gpu.Snapshot) identity.Listing {
 	driverAnswers := snapshot.DriverError == nil && !snapshot.Paused
-	listing := identity.Listing{
-		Identified: make([]identity.GPU, 0, len(snapshot.GPUs)),
-		Complete:   driverAnswers && snapshot.AllNamed(),
-		Withheld:   snapshot.Withheld,
-	}
+	complete := driverAnswers && snapshot.AllNamed()
 	for i := range snapshot.GPUs {
 		g := &snapshot.GPUs[i]
 		if g.Present() {
-			listing.Identified = append(listing.Identified, identity.GPU{UUID: g.UUID, Address: g.PCIBusID})
+			identified = append(identified, identity.GPU{UUID: g.UUID, Address: g.PCIBusID})
 		}
 		// While the driver is being unloaded, some GPUs may still answer. The others have not left the machine.
 		if g.Status == gpu.StatusNoDriver {
-			listing.Complete = false
+			complete = false
 		}
 	}
-	return listing
+	return identity.Listing{Identified: identified, Complete: complete, Withheld: snapshot.Withheld}
 }
