@@ -83,6 +83,8 @@ func TestEmbeddingLinksLittle(t *testing.T) {
 
 	const unlessStandard = "{{if not .Standard}}{{.ImportPath}}{{end}}"
 	outside := string(Must(exec.Command("go", "list", "-deps", "-f", unlessStandard, "./gpu").Output()))
-	const model = "github.com/gputl/gputl/collector/gpu"
-	Equal(t, "what the model needs beyond the standard library", strings.TrimSpace(outside), model)
+	DeepEqual(t, "what the model needs beyond the standard library", strings.Fields(outside), []string{
+		"github.com/gputl/gputl/internal/base/identity",
+		"github.com/gputl/gputl/collector/gpu",
+	})
 }

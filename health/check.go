@@ -78,7 +78,7 @@ func (e *Exam) Fail(c Condition) {
 // enough, or if the check has as many findings as it may.
 func (e *Exam) beginFinding(c Condition) *finding {
 	now := e.Node.Time
-	since := e.record.holdingSince(e.check, c.Reason, now)
+	since := e.record.pendingSince(e.check, c.Reason, now)
 	tooRecent := c.For > 0 && (e.Node.Driver.Saved || now.Sub(since) < c.For)
 	if tooRecent {
 		return nil
@@ -122,7 +122,7 @@ func (e *Exam) Pass(reasons ...string) {
 		return check == e.check && (len(reasons) == 0 || slices.Contains(reasons, reason))
 	}
 	r := e.record
-	r.holding = slices.DeleteFunc(r.holding, func(h holding) bool { return passes(h.check, h.reason) })
+	r.pending = slices.DeleteFunc(r.pending, func(h pendingCondition) bool { return passes(h.check, h.reason) })
 	e.evaluator.end(r, func(f *finding) bool {
 		if f.Event != nil || !passes(f.Check, f.Reason) {
 			return false

@@ -107,7 +107,7 @@ func TestDriverFaultEndsWhenTheDriverHasWorkedForAWhile(t *testing.T) {
 		Check(n.monitor.SetRules(health.Rules{Tunings: map[string]health.Tuning{"driver_log": {Shadow: true}}}))
 		n.kernel(apiMismatch)
 		n.wantNode(healthy)
-		Equal(t, "findings in the shadow", len(n.monitor.Report().Node.Shadow), 1)
+		Equal(t, "findings in shadow mode", len(n.monitor.Report().Node.Shadow), 1)
 	})
 }
 

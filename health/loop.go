@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	judgeEvery = 10 * time.Second
+	evaluateEvery = 10 * time.Second
 	// reuseFor is the age up to which a scrape's snapshot saves a read.
 	reuseFor = 5 * time.Second
 	// minEvaluationGap and minReadGap bound the work that a storm of events causes.
@@ -75,7 +75,7 @@ func sameStatuses(a, b *gpu.Snapshot) bool {
 
 // readLoop reads the GPUs at each tick, and when an event asks for that.
 func (m *Monitor) readLoop(ctx context.Context) {
-	tick := time.NewTicker(judgeEvery)
+	tick := time.NewTicker(evaluateEvery)
 	defer tick.Stop()
 	maxAge := reuseFor
 	for {

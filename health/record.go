@@ -34,7 +34,7 @@ type record struct {
 	// provisional is as in identity.Known.
 	provisional bool
 
-	holding []holding
+	pending []pendingCondition
 	// examinedAt is the time of the GPU's last exam, and loadedAt that of the last one that found it under load.
 	examinedAt time.Time
 	loadedAt   time.Time
@@ -71,8 +71,8 @@ type finding struct {
 	answeringSince time.Time
 }
 
-// holding is a condition that holds, but perhaps not yet for long enough.
-type holding struct {
+// A pendingCondition is a condition that holds, but perhaps not yet for long enough.
+type pendingCondition struct {
 	check, reason string
 	since, last   time.Time
 }
@@ -96,22 +96,22 @@ func (r *record) count(matches func(*finding) bool) int {
 	return n
 }
 
-// holdingSince notes that a condition holds, and returns since when it has without a break.
-func (r *record) holdingSince(check, reason string, now time.Time) time.Time {
-	r.holding = slices.DeleteFunc(r.holding, func(h holding) bool { return now.Sub(h.last) > maxGap })
-	for i := range r.holding {
-		if h := &r.holding[i]; h.check == check && h.reason == reason {
+// pendingSince notes that a condition holds, and returns since when it has without a break.
+func (r *record) pendingSince(check, reason string, now time.Time) time.Time {
+	r.pending = slices.DeleteFunc(r.pending, func(h pendingCondition) bool { return now.Sub(h.last) > maxGap })
+	for i := range r.pending {
+		if h := &r.pending[i]; h.check == check && h.reason == reason {
 			h.last = now
 			return h.since
 		}
 	}
-	r.holding = append(r.holding, holding{check: check, reason: reason, since: now, last: now})
+	r.pending = append(r.pending, pendingCondition{check: check, reason: reason, since: now, last: now})
 	return now
 }
 
 // notHolding breaks a condition's run without saying that all is well.
 func (r *record) notHolding(check, reason string) {
-	r.holding = slices.DeleteFunc(r.holding, func(h holding) bool { return h.check == check && h.reason == reason })
+	r.pending = slices.DeleteFunc(r.pending, func(h pendingCondition) bool { return h.check == check && h.reason == reason })
 }
 
 // noteXid keeps what an Xid tells the other checks.
@@ -140,7 +140,7 @@ type containment struct {
 func (c *containment) noteEvent(at time.Time) {
 	c.Pending = true
 	c.At = at
-	if at.Sub(c.Unexplained) <= judgeEvery {
+	if at.Sub(c.Unexplained) <= evaluateEvery {
 		c.Unexplained = time.Time{} // The count was read just before its event came.
 	}
 }

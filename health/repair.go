@@ -156,7 +156,7 @@ func (ev *evaluator) noteRecoveryAction(r *record, action gpu.RecoveryAction, no
 	case action == gpu.RecoveryNone && hasAsked && sinceAsked > readLag:
 		// The GPU was reset at some time since the driver last asked.
 		// A fault from later than the next evaluation after that may be a new one.
-		ev.noteReset(r, r.RecoveryAsked.Add(min(sinceAsked-readLag, judgeEvery)))
+		ev.noteReset(r, r.RecoveryAsked.Add(min(sinceAsked-readLag, evaluateEvery)))
 	}
 }
 
@@ -193,7 +193,7 @@ func (ev *evaluator) clear(r *record, now time.Time) {
 		}
 		// A condition that still holds comes back at the next exam, without having to last anew.
 		r.notHolding(f.Check, f.Reason)
-		r.holding = append(r.holding, holding{check: f.Check, reason: f.Reason, since: f.Since, last: now})
+		r.pending = append(r.pending, pendingCondition{check: f.Check, reason: f.Reason, since: f.Since, last: now})
 		f.UnderLoad = false
 		f.Hold = 0
 	}

@@ -90,7 +90,7 @@ func (ev *evaluator) gpuVerdict(g *gpu.GPU, snapshot *gpu.Snapshot, now time.Tim
 
 	switch g.Status {
 	case gpu.StatusLost, gpu.StatusHung, gpu.StatusFailed, gpu.StatusMissing:
-		// A GPU that is down is never healthy, even if policy has put the check of presence in the shadow.
+		// A GPU that is down is never healthy, even if policy has put the check of presence in shadow mode.
 		if !ev.isOnlySlow(g, snapshot.Time) {
 			verdict.worsen(Unknown, CheckDriver)
 		}

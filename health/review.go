@@ -88,7 +88,7 @@ func Rehearse(snapshot *gpu.Snapshot, events []gpu.Event, lasting time.Duration,
 		ev.observe(event)
 	}
 	for elapsed := time.Duration(0); elapsed < lasting; {
-		elapsed = min(elapsed+judgeEvery, lasting)
+		elapsed = min(elapsed+evaluateEvery, lasting)
 		examineAfter(elapsed)
 	}
 	return ev.report(ev.latest.Time.Add(subcodeWait)), nil

@@ -34,7 +34,7 @@ func newSimulatedMachine(t testing.TB, gpus []sim.GPU, seed uint64) *simulatedMa
 
 // next moves the clock on to the next evaluation, and reads the GPUs.
 func (m *simulatedMachine) next(t testing.TB) *gpu.Snapshot {
-	m.snapshot.Time = m.snapshot.Time.Add(judgeEvery)
+	m.snapshot.Time = m.snapshot.Time.Add(evaluateEvery)
 	for i := range m.snapshot.GPUs {
 		device := m.snapshot.GPUs[i].Device
 		readings := testkit.Must(m.source.Read(t.Context(), device))
@@ -91,7 +91,7 @@ func BenchmarkChecks(b *testing.B) {
 	ev := newEvaluator(testkit.Must(newConfig(nil)), nil)
 	b.ReportAllocs()
 	for b.Loop() {
-		snapshot.Time = snapshot.Time.Add(judgeEvery)
+		snapshot.Time = snapshot.Time.Add(evaluateEvery)
 		ev.examine(snapshot)
 	}
 }

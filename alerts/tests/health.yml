@@ -46,7 +46,7 @@ tests:
               runbook_url: https://github.com/gputl/gputl/blob/main/docs/runbooks.md#gpumissing
       - {alertname: GPUUnhealthy, eval_time: 0m, exp_alerts: []}
 
-  - name: a degraded GPU, and a check in the shadow
+  - name: a degraded GPU, and a check in shadow mode
     interval: 1m
     input_series:
       - series: 'gpu_health_finding{job="gpus", instance="n1", gpu="3", uuid="GPU-a", check="temperature", state="degraded", action="inspect_hardware", reason="too_hot"}'
