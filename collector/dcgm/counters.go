@@ -62,6 +62,9 @@ func ParseCounters(r io.Reader) (*Counters, error) {
 	scanner.Split(splitLines)
 	lineNumber := 1
 	for ; scanner.Scan(); lineNumber++ {
+		if err := textfile.CheckEncoding(scanner.Bytes()); err != nil {
+			return nil, fmt.Errorf("line %d: %w", lineNumber, err)
+		}
 		if isBlankOrComment(scanner.Text()) {
 			continue
 		}

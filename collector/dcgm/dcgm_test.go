@@ -136,6 +136,7 @@ func TestMalformedCounters(t *testing.T) {
 		"DCGM_FI_DEV_GPU_TEMP;gauge;x":       "line 1: ",
 		"\r\nDCGM_FI_DEV_GPU_TEMP, guage, x": "line 2: the type",
 		"DCGM FIELD, gauge, x":               "line 1: ",
+		"D\x00C\x00G\x00M\x00":               "line 1: the file has UTF-16",
 		"# nothing":                          "it names no metric",
 		"\n" + strings.Repeat("x", 1<<17):    "line 2: ",
 	} {

@@ -55,6 +55,9 @@ func jobsIn(file safedir.File) (jobs []string, err error) {
 		const maxKiB = safedir.MaxBytes >> 10
 		return nil, fmt.Errorf("the file is over %d KiB and is not read; have the epilog remove ended jobs", maxKiB)
 	}
+	if file.EncodingErr != nil {
+		return nil, file.EncodingErr
+	}
 	for line := range strings.FieldsFuncSeq(file.Text, endsLine) {
 		job := strings.TrimSpace(line)
 		switch {

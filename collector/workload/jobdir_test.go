@@ -45,6 +45,7 @@ func TestJobFileLimits(t *testing.T) {
 		{"file too large", strings.Repeat("7\n", 32<<10) + "8", 0, "the file is over 64 KiB"},
 		{"most jobs", numbered(128) + "0\n", 128, ""},
 		{"too many jobs", numbered(129), 128, "only the first 128 jobs are read"},
+		{"UTF-16 with no mark", "1\x002\x00", 0, "the file has UTF-16 text with no byte order mark"},
 		{"longest id", strings.Repeat("7", 128) + "\n8", 2, ""},
 		{"id too long", strings.Repeat("7", 129) + "\n8", 1, "a line of over 128 bytes is skipped"},
 	} {

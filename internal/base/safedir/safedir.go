@@ -3,7 +3,6 @@ package safedir
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -23,6 +22,8 @@ type File struct {
 	Changed time.Time
 	// TooLarge is true, and Text is empty, for a file of over MaxBytes.
 	TooLarge bool
+	// EncodingErr is set, and Text is empty, for a file whose text cannot be decoded.
+	EncodingErr error
 }
 
 // ReadDir reads the plain files in dir that have a wanted name. It skips a file if anyone can write it, if it
@@ -78,9 +79,9 @@ func readFile(path string, checked os.FileInfo) (File, error) {
 		file.TooLarge = true
 		return file, nil
 	}
-	if err := textfile.CheckEncoding(text); err != nil {
-		return File{}, fmt.Errorf("%s: %w", path, err)
+	file.EncodingErr = textfile.CheckEncoding(text)
+	if file.EncodingErr == nil {
+		file.Text = string(text)
 	}
-	file.Text = string(text)
 	return file, nil
 }

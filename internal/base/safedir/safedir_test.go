@@ -85,7 +85,8 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	_, err := ReadDir(filepath.Join(dir, "none"), anyName)
 	ErrorIs(t, "a missing folder", err, fs.ErrNotExist)
 
-	path := WriteFile(dir, "0", "1\x002\x00")
-	_, err = ReadDir(dir, anyName)
-	ErrorContains(t, "UTF-16 with no mark", err, path, "UTF-16")
+	WriteFile(dir, "0", "1\x002\x00")
+	file := Must(ReadDir(dir, anyName))[0]
+	ErrorContains(t, "UTF-16 with no mark", file.EncodingErr, "UTF-16")
+	Equal(t, "its text", file.Text, "")
 }
