@@ -71,8 +71,10 @@ lint: ## Run go vet and golangci-lint
 	golangci-lint run --build-tags=gpu ./collector/nvidia
 	set -e; for module in $(MODULES); do (cd $$module && $(GO) vet ./... && golangci-lint run ./...); done
 
-docs: ## Write the generated reference pages, dashboards and golden files anew
+docs: ## Write the generated reference pages, dashboards and golden files again
 	UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
+	@# The lists of promised names are taken from the pages that have just been written.
+	UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./internal/dev/surface
 	cd internal/dev/dashboards && UPDATE_GOLDEN=1 $(GOTEST) -count=1 ./...
 
 dist: ## Build archives for PLATFORMS, and deb and rpm packages, into DIST

@@ -7,7 +7,7 @@ import (
 )
 
 // builtIn lists the checks in the order in which they run. A new check is a file and a row here.
-// power.go is a short one to copy. Add its reasons to the table of findings in docs/health.md.
+// docs/development.md lists the steps.
 func builtIn() []*check {
 	return []*check{
 		presenceCheck,

@@ -111,7 +111,9 @@ func (r *record) pendingSince(check, reason string, now time.Time) time.Time {
 
 // notHolding breaks a condition's run without saying that all is well.
 func (r *record) notHolding(check, reason string) {
-	r.pending = slices.DeleteFunc(r.pending, func(h pendingCondition) bool { return h.check == check && h.reason == reason })
+	r.pending = slices.DeleteFunc(r.pending, func(h pendingCondition) bool {
+		return h.check == check && h.reason == reason
+	})
 }
 
 // noteXid keeps what an Xid tells the other checks.

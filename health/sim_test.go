@@ -3,6 +3,8 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -104,10 +106,22 @@ func TestEveryCheckFindsItsSimulatedFaults(t *testing.T) {
 		}
 		for _, fault := range c.faults {
 			t.Run(c.name+"/"+fault.kind, func(t *testing.T) {
+				wantDocumented(t, fault.reason)
 				synctest.Test(t, func(t *testing.T) { wantFindingOfFault(t, c.name, fault) })
 			})
 		}
 	}
+}
+
+// wantDocumented fails unless the manual has a reason. The list of promised reasons is taken from there.
+func wantDocumented(t *testing.T, reason string) {
+	quoted := "`" + regexp.MustCompile(`_\d+$`).ReplaceAllString(reason, "_N") + "`"
+	for _, page := range []string{"../docs/health.md", "../docs/evidence.md"} {
+		if strings.Contains(string(testkit.Must(os.ReadFile(page))), quoted) {
+			return
+		}
+	}
+	t.Errorf("add the reason %s to the table of findings in docs/health.md", quoted)
 }
 
 // wantFindingOfFault raises a fault, and wants the check's finding to be the worst one. Then it heals the fault.

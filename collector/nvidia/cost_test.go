@@ -33,7 +33,7 @@ func TestCallsAreFew(t *testing.T) {
 	for _, interval := range []time.Duration{5 * time.Second, 15 * time.Second} {
 		t.Run(interval.String(), func(t *testing.T) {
 			if calls := callsPerScrape(t, interval); calls > 25 {
-				t.Errorf("%.1f calls for each GPU in a scrape, want 25 at most", calls)
+				t.Errorf("%.1f calls for each GPU in a scrape, want 25 at most; see docs/development.md", calls)
 			}
 		})
 	}
