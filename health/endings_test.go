@@ -407,6 +407,32 @@ func TestReplacementIsDecidedOnceAllGPUsHaveGivenTheirUUID(t *testing.T) {
 	})
 }
 
+func TestReplacementWhileAnotherGPUMoves(t *testing.T) {
+	running(t, "H100:3", func(n *node) {
+		n.reboot(func() {
+			n.gpus[0].id.UUID = "GPU-1"
+			n.gpus[1].id.UUID = "GPU-9"
+		})
+		n.wantNode(healthy)
+	})
+}
+
+func TestUndecidedReplacementOutlastsAReboot(t *testing.T) {
+	running(t, "H100:3", func(n *node) {
+		n.reboot(func() {
+			n.gpus[0].id.UUID = "GPU-9"
+			n.gpus[1].id.UUID = ""
+			n.gpus[1].err = gpu.ErrLost
+		})
+		n.xid(0, 119)
+		n.reboot(func() {
+			n.gpus[1].id.UUID = "GPU-1"
+			n.gpus[1].err = nil
+		})
+		n.wantNode(healthy)
+	})
+}
+
 func TestMIGTurnedOn(t *testing.T) {
 	running(t, "H100:4", func(n *node) {
 		n.set(0, func(c *card) {

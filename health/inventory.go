@@ -37,14 +37,14 @@ func (ev *evaluator) compareWithRecords(snapshot *gpu.Snapshot) identity.Result 
 	for _, r := range ev.GPUs {
 		if r.Device.HasUUID() {
 			g := identity.GPU{UUID: r.Device.UUID, Address: r.Device.PCIBusID}
-			known = append(known, identity.Known{GPU: g, Provisional: r.provisional})
+			known = append(known, identity.Known{GPU: g, Provisional: r.Provisional})
 		}
 	}
 	return identity.Compare(known, listing.Of(snapshot))
 }
 
 // wasSeen reports whether the record is of a GPU that is known to have been in this machine.
-func (r *record) wasSeen() bool { return r.Device.HasUUID() && !r.Hearsay && !r.provisional }
+func (r *record) wasSeen() bool { return r.Device.HasUUID() && !r.Hearsay && !r.Provisional }
 
 // applyChange makes, moves or drops a record. That of a GPU that is undecided, withheld or missing stays as it is.
 func (ev *evaluator) applyChange(change identity.Change, result identity.Result) {
@@ -52,7 +52,7 @@ func (ev *evaluator) applyChange(change identity.Change, result identity.Result)
 	switch change.Kind {
 	case identity.New:
 		if r == nil {
-			ev.GPUs = append(ev.GPUs, &record{Device: gpu.Device{UUID: change.UUID}, provisional: !result.Settled()})
+			ev.GPUs = append(ev.GPUs, &record{Device: gpu.Device{UUID: change.UUID}, Provisional: !result.Settled()})
 		}
 	case identity.Moved:
 		r.Baseline = baseline{} // Another slot has other lanes and links.
@@ -86,8 +86,8 @@ func (ev *evaluator) expectGPUAt(address string) {
 
 func (ev *evaluator) confirmProvisional() {
 	for _, r := range ev.GPUs {
-		if r.provisional {
-			r.provisional = false
+		if r.Provisional {
+			r.Provisional = false
 			ev.changed = true
 		}
 	}

@@ -414,11 +414,11 @@ func (m *model) changeGPU(t *rapid.T) {
 	m.change(func() { m.machine.slots[slot] = next })
 }
 
-// noteRetirements applies the two proofs that a GPU has left for good: a new GPU is in its slot, or no known GPU is
-// in the machine.
+// noteRetirements applies the two proofs that a GPU has left for good: another GPU is in its slot and the machine has
+// a new GPU, or no known GPU is in the machine.
 func (m *model) noteRetirements() {
 	anyKnown := false
-	var slotsOfNewGPUs []int
+	anyNew := false
 	for _, g := range m.gpus {
 		slot := m.machine.slotOf(g.modelGPU)
 		if slot < 0 {
@@ -428,13 +428,12 @@ func (m *model) noteRetirements() {
 		if g.known {
 			anyKnown = true
 		} else {
-			slotsOfNewGPUs = append(slotsOfNewGPUs, slot)
+			anyNew = true
 		}
 	}
 	for _, g := range m.gpus {
-		replaced := slices.ContainsFunc(g.recentSlots, func(slot int) bool {
-			return slices.Contains(slotsOfNewGPUs, slot)
-		})
+		slotIsTaken := slices.ContainsFunc(g.recentSlots, func(slot int) bool { return m.machine.slots[slot] != nil })
+		replaced := slotIsTaken && anyNew
 		if !m.isInstalled(g) && (replaced || !anyKnown) {
 			g.mayRetire()
 		}

@@ -31,8 +31,8 @@ type record struct {
 	JoulesAt  time.Time   `json:"joules_at,omitzero"`
 	Contained containment `json:"contained,omitzero"`
 
-	// provisional is as in identity.Known.
-	provisional bool
+	// Provisional is as in identity.Known. It is stored, so that a replacement can still be decided after a restart.
+	Provisional bool `json:"provisional,omitempty"`
 
 	pending []pendingCondition
 	// examinedAt is the time of the GPU's last exam, and loadedAt that of the last one that found it under load.

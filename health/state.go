@@ -59,11 +59,6 @@ func (f *finding) isValid() bool {
 // marshal returns the stored form of the state.
 func (ev *evaluator) marshal() ([]byte, error) {
 	stored := ev.state
-	// A provisional GPU is left out if nothing is lost by that. It is then still new after a restart, and so can still
-	// prove to have replaced another.
-	stored.GPUs = slices.DeleteFunc(slices.Clone(ev.GPUs), func(r *record) bool {
-		return r.provisional && len(r.Findings) == 0 && len(r.Incidents) == 0
-	})
 	stored.Events = ev.history.all()
 	stored.LastEventID = ev.history.lastID
 	return json.Marshal(stored)

@@ -34,11 +34,18 @@ type childProgram struct {
 	restartDelay time.Duration
 	backoff      child.Backoff
 	quarantine   quarantine
+	// suspects holds the rules during which a child has ended for no clear reason, and that have not run well since.
+	suspects map[ruleID]bool
 }
 
 // loadInChild is loadProgram in a new child process.
 func loadInChild(spec programSpec, local localHost) (*childProgram, *declarations, error) {
 	process, declared, err := startChild(context.Background(), spec, local)
+	if err != nil && local.folder.isCopy {
+		// With no policy at all, the findings of the site's checks would end. The stored copy has loaded before, so it
+		// is safe to learn its declarations here. Its rules still run only in a child, once there is one.
+		_, declared, err = loadProgram(spec, local)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -50,6 +57,7 @@ func loadInChild(spec programSpec, local localHost) (*childProgram, *declaration
 		process:    process,
 		backoff:    child.Backoff{First: 100 * time.Millisecond, Max: time.Minute},
 		quarantine: quarantine{},
+		suspects:   map[ruleID]bool{},
 	}
 	if !declared.hasFunctions() {
 		c.release()
@@ -69,6 +77,8 @@ func startChild(ctx context.Context, spec programSpec, local localHost) (*child.
 	switch {
 	case err != nil && x.statementAt == "":
 		return nil, nil, fmt.Errorf("%w: %w", errNoChild, err)
+	case errors.Is(err, child.ErrCrashed):
+		return nil, nil, fmt.Errorf("%s: %w: %w", x.statementAt, errNoChild, err)
 	case err != nil:
 		return nil, nil, fmt.Errorf("%s: %w", x.statementAt, err)
 	case answer.loadErr != nil:
@@ -136,11 +146,14 @@ func (c *childProgram) ask(x *exchange, r *request, timeout time.Duration) (*ans
 	r.quarantined = c.quarantine.reasons()
 	answer, err := x.run(c.process, r, timeout)
 	if err == nil {
+		for _, call := range r.calls {
+			delete(c.suspects, call.rule)
+		}
 		return answer, nil
 	}
 
 	c.process = nil
-	if x.rule != noRule {
+	if x.rule != noRule && c.blames(x, err) {
 		err = c.quarantine.add(c.rules[x.rule], err)
 	}
 	switch {
@@ -154,6 +167,16 @@ func (c *childProgram) ask(x *exchange, r *request, timeout time.Duration) (*ans
 	c.restartDelay = c.backoff.Fail()
 	c.local.log.Warn("the process that runs the policy has ended; starting another", "err", err, "in", c.restartDelay)
 	return nil, fmt.Errorf("%w: %w", errNoChild, err)
+}
+
+// blames reports whether the rule that was running is the cause of a child's end. A child that was killed from outside,
+// or stood still with the whole machine, says nothing about its rule. That rule is blamed only if it happens again.
+func (c *childProgram) blames(x *exchange, cause error) bool {
+	if x.unstoppable || errors.Is(cause, child.ErrOutOfMemory) || c.suspects[x.rule] {
+		return true
+	}
+	c.suspects[x.rule] = true
+	return false
 }
 
 // A restart is the start of a new child. It runs in the background, since a policy may take seconds to load.

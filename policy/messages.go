@@ -75,6 +75,8 @@ type exchange struct {
 	// statementAt and rule are what the child last said it was running.
 	statementAt string
 	rule        ruleID
+	// unstoppable is true if the child itself has said that it cannot stop what it is running.
+	unstoppable bool
 }
 
 // run sends a request, and serves the child until it answers. After an error, the child has ended.
@@ -108,6 +110,7 @@ func (x *exchange) handle(process *child.Process, message childMessage) error {
 	case printMessage:
 		x.local.print(message.at, message.text)
 	case unstoppableMessage:
+		x.unstoppable = true
 		process.Kill()
 		return child.ErrTimeout
 	case readFileMessage:

@@ -154,12 +154,14 @@ func (d *Daemon) Reload() {
 // Close stops all parts, and stores what is not yet stored. It waits for the disk only until ctx ends.
 // It returns an error if the driver could not be closed.
 func (d *Daemon) Close(ctx context.Context) error {
-	d.stopPolicy()
+	defer d.stopPolicy() // The disk may hang before the call below is reached.
 	stored := make(chan struct{})
 	go func() {
 		defer close(stored)
 		d.Tracker.Close()
 		_ = d.Monitor.Close() // The monitor logs any trouble with its file.
+		// This comes after the monitor's last evaluation, which would otherwise start another child for the policy.
+		d.stopPolicy()
 		d.Registry.Close()
 		d.Optimizer.Close()
 		d.policyRunning.Wait()

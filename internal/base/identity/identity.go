@@ -60,8 +60,8 @@ const (
 const (
 	// Undecided means that the listing is not complete, so the GPU may be one that has yet to give its UUID.
 	Undecided Kind = "undecided"
-	// Replaced means that a new GPU is in its slot. A known GPU there proves nothing, because the bus may have been
-	// numbered anew when this one fell off it.
+	// Replaced means that a new GPU is in its slot, or that a known GPU is and a new one has come besides. The known
+	// GPU alone proves nothing, because the bus may have been numbered anew when this one fell off it.
 	Replaced Kind = "replaced"
 	// Withheld means that the driver need not list the GPU in its slot.
 	Withheld Kind = "withheld"
@@ -77,7 +77,7 @@ type Change struct {
 	UUID string
 	// Address is the slot of a New or Moved GPU.
 	Address string
-	// Successor is the UUID of the GPU that took the slot of a Replaced one.
+	// Successor is the UUID of the GPU that took the place of a Replaced one.
 	Successor string
 }
 
@@ -125,6 +125,9 @@ func Compare(known []Known, listing Listing) Result {
 		}
 		change := Change{UUID: old.UUID}
 		successor := newGPUAt(old.Address, known, listing)
+		if successor == "" {
+			successor = successorOfDisplaced(old, known, listing)
+		}
 		switch {
 		case listing.Complete && successor != "":
 			change.Kind = Replaced
@@ -165,6 +168,35 @@ func newGPUAt(address string, known []Known, listing Listing) string {
 		}
 	}
 	return ""
+}
+
+// successorOfDisplaced returns the new GPU that makes up for an absent one whose slot a known GPU has taken. That
+// happens when a GPU is replaced and others move at the same time. It returns "" unless there is a new GPU for each
+// GPU that was displaced in this way.
+func successorOfDisplaced(old Known, known []Known, listing Listing) string {
+	var displaced, absentSlots []string
+	for _, g := range known {
+		if _, isListed := listing.Find(g.UUID); isListed || g.Address == "" {
+			continue
+		}
+		absentSlots = append(absentSlots, g.Address)
+		takenByKnown := func(listed GPU) bool { return listed.Address == g.Address && !isNew(listed.UUID, known) }
+		if slices.ContainsFunc(listing.Identified, takenByKnown) {
+			displaced = append(displaced, g.UUID)
+		}
+	}
+	// A new GPU in the slot of an absent one has replaced that one, and cannot make up for another too.
+	var spare []string
+	for _, listed := range listing.Identified {
+		if isNew(listed.UUID, known) && !slices.Contains(absentSlots, listed.Address) {
+			spare = append(spare, listed.UUID)
+		}
+	}
+	i := slices.Index(displaced, old.UUID)
+	if i < 0 || len(spare) < len(displaced) {
+		return ""
+	}
+	return spare[i]
 }
 
 func isOtherMachine(known []Known, listing Listing) bool {

@@ -63,6 +63,11 @@ func TestCompare(t *testing.T) {
 		{"one is replaced", "ab", "ax", "x new 1, b replaced x"},
 		{"a new one takes the slot of one that moved", "ab", "axb", "x new 1, b moved 2"},
 		{"the bus is numbered anew without one", "abc", "ac", "c moved 1, b missing"},
+		{"one is replaced, and another moves into its slot", "abc", "bxc", "b moved 0, x new 1, a replaced x"},
+		{"one is replaced, and the bus shifts", "abc", "-axc", "a moved 1, x new 2, c moved 3, b replaced x"},
+		{"one new one for two displaced", "abcd", "cdx", "c moved 0, d moved 1, x new 2, a missing, b missing"},
+		{"a new one replaces only one", "abc", "cx", "c moved 0, x new 1, a missing, b replaced x"},
+		{"a new one elsewhere does not explain an empty slot", "ab", "a-x", "x new 2, b missing"},
 		{"one is given to a virtual machine", "ab", "a*", "b withheld"},
 		{"a clone", "abc", "x-*", "other machine, x new 0, a replaced x, b foreign, c withheld"},
 
