@@ -47,8 +47,9 @@ func (s *eventSet) subscribe(handle nvml.Device) nvml.Return {
 
 // wait returns the next event, or ERROR_TIMEOUT.
 //
-// A wait on a set with no subscriber spins on a core for its whole time-out, and holds up a GPU's first read for as
-// long. So there is no wait until a GPU has subscribed, and while others may be about to, the set is only polled.
+// With driver 580, a wait that began before any GPU had subscribed used a whole core until its time-out, and held up
+// the first read for as long. So there is no wait until a GPU has subscribed. While other GPUs may be about to, the
+// set is only polled, since a wait may hold up their subscriptions too.
 func (s *eventSet) wait(lib *library) (nvml.EventData, nvml.Return) {
 	if !s.hasSubscriber.Load() {
 		return nvml.EventData{}, nvml.ERROR_TIMEOUT
