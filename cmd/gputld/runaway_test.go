@@ -34,22 +34,11 @@ func startWithPolicy(t *testing.T, dir string) (*Daemon, string) {
 	return d, "--server=" + state.Socket()
 }
 
-// childrenOf returns the PIDs of a process's children, including those that it has not reaped.
-func childrenOf(parent int) []int {
-	var children []int
-	for _, process := range Must(procfs.AllProcs()) {
-		if stat, err := process.Stat(); err == nil && stat.PPID == parent {
-			children = append(children, process.PID)
-		}
-	}
-	return children
-}
-
 func awaitOneChild(t *testing.T, d *Daemon) int {
 	t.Helper()
 	var children []int
 	Eventually(t, "gputld has one child", func() bool {
-		children = childrenOf(d.Cmd.Process.Pid)
+		children = ChildrenOf(d.Cmd.Process.Pid)
 		return len(children) == 1
 	})
 	return children[0]
@@ -121,8 +110,8 @@ func TestThereIsAChildOnlyWhileAPolicyHasFunctions(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	d, _ := startWithPolicy(t, dir)
-	hasNoChild := func() bool { return len(childrenOf(d.Cmd.Process.Pid)) == 0 }
-	DeepEqual(t, "children with an empty folder", childrenOf(d.Cmd.Process.Pid), nil)
+	hasNoChild := func() bool { return len(ChildrenOf(d.Cmd.Process.Pid)) == 0 }
+	DeepEqual(t, "children with an empty folder", ChildrenOf(d.Cmd.Process.Pid), nil)
 
 	WriteFile(dir, "a.gsky", soundRules)
 	d.Await(t, "gpu_policy_eligible pool=sound", 0, 1)

@@ -14,7 +14,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -131,24 +130,18 @@ func TestReadingsMatchNvidiaSMI(t *testing.T) {
 	}
 }
 
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	Check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 // TestCostOfStarting shows whether the wait for events holds up the first read, or spins.
 func TestCostOfStarting(t *testing.T) {
 	started := time.Now()
-	cpuAtStart := cpuTime()
+	cpuAtStart := CPUTime()
 	sampler := gpu.NewSampler(NewSource(WithLibrary(*libraryPath)), gpu.WithTimeout(time.Minute))
 	snapshot := sampler.Snapshot()
-	t.Logf("the first snapshot took %v, and %v of CPU", time.Since(started), cpuTime()-cpuAtStart)
+	t.Logf("the first snapshot took %v, and %v of CPU", time.Since(started), CPUTime()-cpuAtStart)
 	AtLeast(t, "GPUs", len(snapshot.GPUs), 1)
 
-	cpuBeforeRest := cpuTime()
+	cpuBeforeRest := CPUTime()
 	time.Sleep(2 * time.Second)
-	t.Logf("the next 2 s, with no read, took %v of CPU", cpuTime()-cpuBeforeRest)
+	t.Logf("the next 2 s, with no read, took %v of CPU", CPUTime()-cpuBeforeRest)
 	for i, g := range sampler.Recent(0).GPUs {
 		Equal(
 			t, fmt.Sprint("whether Xids are watched on GPU ", i), g.Readings.XidWatched,

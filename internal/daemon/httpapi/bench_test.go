@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -50,22 +48,15 @@ func measureScrapes(b *testing.B, handler http.Handler) {
 	request.Header.Set("Accept-Encoding", "gzip")
 	var response *httptest.ResponseRecorder
 	b.ReportAllocs()
-	before := cpuTime()
+	before := CPUTime()
 	for b.Loop() {
 		response = httptest.NewRecorder()
 		handler.ServeHTTP(response, request)
 	}
-	b.ReportMetric((cpuTime()-before).Seconds()*1e3/float64(b.N), "cpu-ms/op")
+	b.ReportMetric((CPUTime()-before).Seconds()*1e3/float64(b.N), "cpu-ms/op")
 	b.ReportMetric(float64(response.Body.Len()), "sent-B/op")
 	Equal(b, "status", response.Code, http.StatusOK)
 	Equal(b, "encoding", response.Header().Get("Content-Encoding"), "gzip")
-}
-
-// cpuTime is that of the whole process, so it includes the garbage collector's.
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	Check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 type fixedSnapshot struct{ snapshot *gpu.Snapshot }

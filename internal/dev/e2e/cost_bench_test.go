@@ -61,11 +61,8 @@ func (e exporter) scrape(b *testing.B) string {
 // processes returns the exporter's process and its children, such as the one that runs a policy.
 func (e exporter) processes() []procfs.Proc {
 	family := []procfs.Proc{e.proc}
-	for _, other := range Must(procfs.AllProcs()) {
-		stat, err := other.Stat() // It fails for a process that has just ended.
-		if err == nil && stat.PPID == e.proc.PID {
-			family = append(family, other)
-		}
+	for _, pid := range ChildrenOf(e.proc.PID) {
+		family = append(family, Must(procfs.NewProc(pid)))
 	}
 	return family
 }
